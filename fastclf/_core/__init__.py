@@ -1,0 +1,1 @@
+"""What every estimator shares: input checks, labels, parameters, threads and progress."""

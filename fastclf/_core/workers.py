@@ -1,0 +1,121 @@
+"""Running serial kernels on all cores, with Ctrl-C and a progress bar.
+
+Threads are made for one call and end with it. A pool that outlives the call would hang a forked
+child, and Numba's own parallel loops abort under two callers.
+"""
+
+import contextvars
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+INLINE_SECONDS = 1e-3  # below this, starting threads costs about what it saves
+_CHUNK_BYTES = 1 << 20
+_SECONDS_PER_BYTE = 2e-10
+_inside_worker = contextvars.ContextVar("inside_worker", default=False)
+
+
+def allowed_threads() -> int:
+    """The cores this process may use, or OMP_NUM_THREADS if that is lower."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores: int = joblib.cpu_count()
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """range(count) in pieces of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class Workers:
+    """The threads of one public call.
+
+    Long kernels take `stop` and return early once stop[0] is set. Their results are then never
+    used, because `map` raises whatever caused the stop.
+    """
+
+    def __init__(self, n_jobs: int | None = None, verbose: int = False) -> None:
+        self._n_jobs = n_jobs
+        self._verbose = verbose
+        self._bar: Any = None
+        self.stop = np.zeros(1, np.uint8)
+
+    @cached_property
+    def threads(self) -> int:
+        allowed = allowed_threads()
+        if self._n_jobs is None:
+            return allowed
+        return max(1, min(allowed, self._n_jobs) if self._n_jobs > 0 else allowed + 1 + self._n_jobs)
+
+    def threads_for(self, seconds: float) -> int:
+        """How many threads `map` gives a job of that length."""
+        return 1 if seconds < INLINE_SECONDS or _inside_worker.get() else self.threads
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], seconds: float
+    ) -> list[Result]:
+        """The results of `function` on each task, in order.
+
+        `seconds` guesses the whole job's time on one core. A short job, or one started by a
+        worker, runs in the calling thread.
+        """
+        if seconds < INLINE_SECONDS or _inside_worker.get() or not tasks:
+            return [function(task) for task in tasks]
+        results: list[Any] = [None] * len(tasks)
+        pending = enumerate(tasks)
+
+        def drain() -> None:
+            _inside_worker.set(True)
+            for position, task in pending:
+                if self.stop[0]:
+                    return
+                results[position] = function(task)
+
+        count = min(self.threads, len(tasks))
+        # The calling thread only waits, so it hears Ctrl-C however long a kernel runs.
+        with ThreadPoolExecutor(count, thread_name_prefix="fastclf") as pool:
+            try:
+                running = {pool.submit(contextvars.copy_context().run, drain) for _ in range(count)}
+                while running:
+                    done, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+            except BaseException:
+                self.stop[0] = 1
+                raise
+        return results
+
+    def map_rows(
+        self, function: Callable[[slice], Result], count: int, row_bytes: int, passes: float = 1
+    ) -> list[Result]:
+        """`map` over pieces of rows that fit in cache, for work at about memory's speed."""
+        pieces = spans(count, max(1, _CHUNK_BYTES // max(1, row_bytes)))
+        return self.map(function, pieces, count * row_bytes * passes * _SECONDS_PER_BYTE)
+
+    @contextmanager
+    def progress(self, total: float | None, label: str, unit: str) -> Iterator[None]:
+        """Show a bar on stderr, if verbose, that `advance` moves. An inner bar is not shown."""
+        if not self._verbose:
+            yield
+            return
+        from tqdm import tqdm
+
+        outer = self._bar
+        with tqdm(total=total, desc=label, unit=unit, disable=outer is not None) as self._bar:
+            try:
+                yield
+            finally:
+                self._bar = outer
+
+    def advance(self, amount: float = 1) -> None:
+        if (bar := self._bar) is not None:
+            bar.update(amount)

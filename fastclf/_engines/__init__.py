@@ -1,0 +1,1 @@
+"""Algorithms, each shared by several estimators."""

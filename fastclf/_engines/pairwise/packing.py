@@ -1,0 +1,75 @@
+"""Buffers for the tiles of `kernels.tiles`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf.kernels.cpu import TILE_ROWS
+from fastclf.kernels.tiles import (
+    BLOCK_STEPS,
+    STRIP_ROWS,
+    TILES,
+    Panels,
+    Source,
+    panel_width,
+    sum_pairs,
+)
+
+_CACHE_LINE = 64
+_NOTHING = np.empty(0)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % _CACHE_LINE
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+def pack(term: type[Panels], rows: np.ndarray) -> Panels:
+    """Pack uint8 rows for a byte term, or float32 or float64 rows for a float term."""
+    tile, (count, width) = TILES[term], rows.shape
+    dtype, lanes = np.dtype(tile.dtype or rows.dtype), panel_width(term, rows.dtype)
+    steps, padded_count = -(-width // tile.step), round_up(count, lanes)
+    padded = np.zeros((padded_count, steps * tile.step), dtype)
+    np.subtract(rows, tile.packed_zero, out=padded[:count, :width], dtype=dtype, casting="unsafe")
+    values = aligned_zeros((padded_count // lanes, steps, lanes * tile.step), dtype)
+    lane = np.dtype(f"u{dtype.itemsize * tile.step}")
+    values.view(lane)[...] = padded.view(lane).reshape(-1, lanes, steps).transpose(0, 2, 1)
+    blocks = range(0, padded.shape[1], BLOCK_STEPS * tile.step)
+    initial = np.zeros((len(blocks), padded_count), np.int32)
+    if unshifted := tile.packed_zero - tile.staged_zero:
+        for block, start in enumerate(blocks):
+            initial[block] = -unshifted * padded[:, start : start + blocks.step].sum(1, np.int32)
+    return term(values, initial)
+
+
+def new_strip(panels: Panels) -> np.ndarray:
+    """Room to stage rows for these panels. Each thread needs its own."""
+    dtype = panels.values.dtype
+    line = _CACHE_LINE // dtype.itemsize
+    width = round_up(panels.values.shape[1] * TILES[type(panels)].step, line)
+    # An odd number of cache lines keeps the rows of a tile out of one cache set.
+    return aligned_zeros((STRIP_ROWS, (width // line | 1) * line), dtype)
+
+
+def as_stored(rows: np.ndarray) -> Source:
+    """A source that float tiles see unchanged."""
+    return Source(rows, _NOTHING, np.zeros(rows.shape[1]), 1.0)
+
+
+def pair_sums(
+    panels: Panels, source: Source, span: slice, packed_count: int, dtype: Any = np.float64
+) -> np.ndarray:
+    """The sums of the source's rows in `span` (down) and the packed rows (across), as a view."""
+    count = span.stop - span.start
+    out = np.empty((round_up(count, TILE_ROWS), panels.initial.shape[1]), dtype)
+    sum_pairs(panels, source, span.start, count, new_strip(panels), out)
+    return out[:count, :packed_count]

@@ -1,0 +1,144 @@
+"""Searching an index: queries in bounded batches, blocks of a batch on threads."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._core.rows import Rows
+from fastclf._core.workers import Workers, spans
+from fastclf._engines.pairwise.packing import round_up
+from fastclf._engines.pairwise.requests import Index, Request, new_best
+from fastclf.kernels.topk import NO_ROW, Best, Groups, sort_best
+
+_BATCH_NEIGHBOURS = 1 << 20
+_WORKING_BYTES = 96 << 20  # for the blocks of all threads together
+_FIRST_RADIUS_ROOM = 64
+_NO_GROUPS = np.empty(0, np.int32)
+EVERY_ROW = Groups(_NO_GROUPS, _NO_GROUPS)
+
+
+class Neighbours(NamedTuple):
+    span: slice  # of the queries
+    distances: np.ndarray  # (query, k), nearest first
+    rows: np.ndarray
+
+
+class Search(NamedTuple):
+    """`groups.of_query` may be empty while `groups.of_row` is not: then no query has a group."""
+
+    within: Index
+    queries: Rows
+    workers: Workers
+    groups: Groups = EVERY_ROW
+
+    def nearest(self, k: int) -> Iterator[Neighbours]:
+        """The k nearest rows of each query, batch by batch."""
+        self.within.prepare(len(self.queries), k, self.workers)
+        with self.workers.progress(len(self.queries), "searching", " queries"):
+            for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
+                best = self._nearest(batch, span.start, k)
+                _check_found(best, k)
+                yield Neighbours(span, best.distances, best.rows)
+
+    def all_nearest(self, k: int, with_distances: bool = True) -> tuple[Any, np.ndarray]:
+        count = len(self.queries)
+        distances = np.empty((count, k)) if with_distances else None
+        rows = np.empty((count, k), np.intp)
+        for found in self.nearest(k):
+            rows[found.span] = found.rows
+            if distances is not None:
+                distances[found.span] = found.distances
+        return distances, rows
+
+    def _blocks(self, batch: Rows, room: int) -> tuple[list[slice], int, float]:
+        """Blocks of queries, the number of parts to cut the rows into, and the likely time."""
+        index, count = self.within, len(batch)
+        seconds = max(count, index.block_multiple / 4) * index.seconds_per_query
+        seconds += count * room * 5e-8
+        threads = self.workers.threads_for(seconds)
+        query_bytes = 64 * room + index.bytes_per_query(batch)
+        size = max(1, min(index.block_rows, _WORKING_BYTES // (threads * query_bytes)))
+        even = -(-count // round_up(-(-count // size), threads))
+        blocks = spans(count, min(size, round_up(even, index.block_multiple)))
+        parts = threads // len(blocks) if index.can_share else 1
+        return blocks, max(1, min(parts, index.count // (1024 + 16 * room))), seconds
+
+    def _request(self, batch: Rows, first: int, block: slice, best: Best) -> Request:
+        groups = self.groups
+        if len(groups.of_query):
+            groups = Groups(groups.of_query[first:][block], groups.of_row)
+        elif len(groups.of_row):
+            groups = Groups(np.full(len(best.rows), -1, np.int32), groups.of_row)
+        return Request(batch.read(block), groups, best, self.workers)
+
+    def _nearest(self, batch: Rows, first: int, k: int) -> Best:
+        blocks, parts, seconds = self._blocks(batch, k)
+        answers = [new_best(len(batch), k) for _ in range(parts)]
+
+        def answer(task: tuple[slice, int]) -> None:
+            block, part = task
+            best = Best(*(array[block] for array in answers[part]))
+            request = self._request(batch, first, block, best)
+            self.within.answer(request._replace(share=slice(part, None, parts)))
+            sort_best(best)
+            self.workers.advance(len(best.rows) * (part == 0))
+
+        self.workers.map(answer, [(b, part) for b in blocks for part in range(parts)], seconds)
+        if parts == 1:
+            return answers[0]
+        distances, rows = (np.hstack([best[field] for best in answers]) for field in (0, 1))
+        order = np.lexsort((rows, distances))[:, :k]
+        return answers[0]._replace(
+            distances=np.take_along_axis(distances, order, 1), rows=np.take_along_axis(rows, order, 1)
+        )
+
+    def in_radius(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distances, rows and offsets (as in CSR) of all rows within each query's radius."""
+        self.within.prepare(len(self.queries), 0, self.workers)
+        pieces: list[tuple[np.ndarray, ...]] = []
+        with self.workers.progress(len(self.queries), "searching", " queries"):
+            for span, batch in self.queries.batches(_BATCH_NEIGHBOURS):
+                pieces += self._in_radius(batch, span.start, radii[span])
+        distances, rows, counts = map(np.concatenate, zip(*pieces, strict=True))
+        return distances, rows, np.concatenate([[0], np.cumsum(counts)])
+
+    def _in_radius(self, batch: Rows, first: int, radii: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        blocks, _, seconds = self._blocks(batch, _FIRST_RADIUS_ROOM)
+        usual_room = min(_FIRST_RADIUS_ROOM, self.within.count)
+
+        def answer(block: slice, room: int) -> tuple[np.ndarray, ...]:
+            best = new_best(block.stop - block.start, room, radii[block].copy())
+            self.within.answer(self._request(batch, first, block, best))
+            needed = int(best.counts.max())
+            if needed > room and not self.workers.stop[0]:
+                return answer_in_pieces(block, best.counts)
+            sort_best(best)
+            filled = np.arange(room) < best.counts[:, None]
+            self.workers.advance(len(best.counts))
+            return best.distances[filled], best.rows[filled], best.counts
+
+        def answer_in_pieces(block: slice, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+            """Search again, now that the counts are known, and remember to leave more room."""
+            nonlocal usual_room
+            size = max(1, _BATCH_NEIGHBOURS // int(counts.max()))
+            usual_room = max(usual_room, min(2 * int(counts.max()), _BATCH_NEIGHBOURS // len(counts)))
+            pieces = [
+                answer(slice(block.start + s.start, block.start + s.stop), max(1, counts[s].max()))
+                for s in spans(len(counts), size)
+            ]
+            return tuple(map(np.concatenate, zip(*pieces, strict=True)))
+
+        return self.workers.map(lambda block: answer(block, usual_room), blocks, seconds)
+
+
+def _check_found(best: Best, k: int) -> None:
+    if best.distances[:, -1].max() < np.inf:
+        return
+    fewest = (best.rows != NO_ROW).sum(axis=1).min()
+    if fewest < k:
+        raise ValueError(
+            f"{k} neighbors per sample are required, but some samples have a distance to only "
+            f"{fewest} training rows. Lower n_neighbors, or supply more distances."
+        )
+    raise ValueError("The distance to a neighbor overflows float64. Scale the features down.")

@@ -1,0 +1,61 @@
+"""The decorators that compile Numba kernels, with a disk cache that cannot go stale."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+# Kernels never allocate, so they need no reference counts, which halves their compile time.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Full fastmath would erase the checks for NaN and infinity.
+_ANY_ORDER = {"reassoc", "contract", "nsz"}
+
+# Numba only watches a kernel's own file, not those of its callees. It names cache files after
+# the function, so a digest of all the sources goes into that name.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10]
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for this lock forever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: Callable[..., Any], any_order: bool = False) -> Any:
+    """Compile a loop that Python calls."""
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(function, fastmath=any_order and _ANY_ORDER, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+def any_order_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a loop whose sums may be reordered, so that they vectorise."""
+    return kernel(function, any_order=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a small part of other kernels."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a part of other kernels that is too large or too rarely run to inline."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def by_type(declaration: Callable[..., Any]) -> Any:
+    """Register a function that picks, from Numba's argument types, the body of `declaration`."""
+    return numba.extending.overload(
+        declaration, strict=False, jit_options={"forceinline": True, **_OPTIONS}
+    )

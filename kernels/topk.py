@@ -1,0 +1,136 @@
+"""Keeping each query's nearest rows. Order is by distance, then by row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.kernels.jit import inlined, kernel
+
+NO_ROW = np.iinfo(np.int64).max
+ABSENT = -1  # the group of a row that is nobody's neighbour
+
+
+class Best(NamedTuple):
+    """The answers so far.
+
+    Without radii, each query has a max-heap of its k nearest, which starts as (inf, NO_ROW).
+    With radii, rows within the query's radius are appended while there is room, and all counted.
+    """
+
+    distances: np.ndarray  # (query, k)
+    rows: np.ndarray  # (query, k)
+    counts: np.ndarray  # (query,), with radii
+    radii: np.ndarray  # (query,) or empty
+
+
+class Groups(NamedTuple):
+    """A query does not see the rows of its own group, such as itself or its fold."""
+
+    of_query: np.ndarray
+    of_row: np.ndarray  # empty if every query sees every row
+
+
+@inlined
+def is_hidden(groups: Groups, query: int, row: int) -> bool:
+    if len(groups.of_row) == 0:
+        return False
+    group = groups.of_row[row]
+    return group == ABSENT or group == groups.of_query[query]
+
+
+@inlined
+def farthest_wanted(best: Best, query: int) -> float:
+    return best.radii[query] if len(best.radii) else best.distances[query, 0]
+
+
+@inlined
+def _is_after(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
+
+
+@inlined
+def _sift_down(
+    distances: np.ndarray, rows: np.ndarray, slot: int, size: int, distance: float, row: int
+) -> None:
+    while 2 * slot + 1 < size:
+        child = 2 * slot + 1
+        if child + 1 < size:
+            child += _is_after(distances[child + 1], rows[child + 1], distances[child], rows[child])
+        if not _is_after(distances[child], rows[child], distance, row):
+            break
+        distances[slot], rows[slot] = distances[child], rows[child]
+        slot = child
+    distances[slot], rows[slot] = distance, row
+
+
+@inlined
+def offer(best: Best, query: int, distance: float, row: int) -> bool:
+    """Record a row if it is wanted, and say whether it was."""
+    distances, rows = best.distances[query], best.rows[query]
+    if len(best.radii):
+        if distance > best.radii[query]:
+            return False
+        count = best.counts[query]
+        if count < len(rows):
+            distances[count], rows[count] = distance, row
+        best.counts[query] = count + 1
+    elif _is_after(distances[0], rows[0], distance, row):
+        _sift_down(distances, rows, np.int64(0), len(rows), distance, row)
+    else:
+        return False
+    return True
+
+
+@inlined
+def keep_smallest(heap: np.ndarray, value: float) -> None:
+    """Keep the smallest values seen in a max-heap, which starts as infinities."""
+    if value < heap[0]:
+        slot = 0
+        while 2 * slot + 1 < len(heap):
+            child = 2 * slot + 1
+            if child + 1 < len(heap):
+                child += heap[child + 1] > heap[child]
+            if heap[child] <= value:
+                break
+            heap[slot] = heap[child]
+            slot = child
+        heap[slot] = value
+
+
+@kernel
+def sort_best(best: Best) -> None:
+    """Put each query's rows in order, nearest first."""
+    for query in range(len(best.rows)):
+        distances, rows = best.distances[query], best.rows[query]
+        size = len(rows)
+        if len(best.radii):
+            size = min(size, best.counts[query])
+            for slot in range(size // 2 - 1, -1, -1):
+                _sift_down(distances, rows, slot, size, distances[slot], rows[slot])
+        for last in range(size - 1, 0, -1):
+            distance, row = distances[last], rows[last]
+            distances[last], rows[last] = distances[0], rows[0]
+            _sift_down(distances, rows, np.int64(0), last, distance, row)
+
+
+@kernel
+def offer_table(table: np.ndarray, first_row: int, groups: Groups, best: Best) -> None:
+    """Offer table[query, j] as the distance of row first_row + j."""
+    for query in range(len(table)):
+        distances, farthest = table[query], farthest_wanted(best, query)
+        for j in range(len(distances)):
+            if distances[j] <= farthest and not is_hidden(groups, query, first_row + j):
+                offer(best, query, np.float64(distances[j]), first_row + j)
+                farthest = farthest_wanted(best, query)
+
+
+@kernel
+def offer_graph(
+    starts: np.ndarray, rows: np.ndarray, distances: np.ndarray, groups: Groups, best: Best
+) -> None:
+    """Offer the stored entries of a CSR matrix of distances."""
+    for query in range(len(starts) - 1):
+        for entry in range(starts[query], starts[query + 1]):
+            row = np.int64(rows[entry])
+            if not is_hidden(groups, query, row):
+                offer(best, query, distances[entry], row)

@@ -1,0 +1,149 @@
+"""Writing vector code as LLVM IR, for the loops that the compiler does not vectorise well."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastclf.kernels.cpu import PATH
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+Value = Any  # an llvmlite value: a scalar or a vector
+
+
+def _suffix(kind: ir.Type) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return str(kind.intrinsic_name)
+
+
+def like(value: Value, element: ir.Type) -> ir.Type:
+    """The type with `value`'s number of lanes and another element."""
+    is_vector = isinstance(value.type, ir.VectorType)
+    return ir.VectorType(element, value.type.count) if is_vector else element
+
+
+class Emitter:
+    """llvmlite's builder, with the few operations that it lacks."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+        self.context = context
+        self.ir = builder
+
+    def array(self, kind: types.Array, value: Value) -> Any:
+        return self.context.make_array(kind)(self.context, self.ir, value)
+
+    def address(self, kind: types.Array, value: Value, *index: Value) -> Value:
+        """The address of an element; omitted trailing indices are 0."""
+        full = [*index, *[I64(0)] * (kind.ndim - len(index))]
+        return cgutils.get_item_pointer(self.context, self.ir, kind, self.array(kind, value), full)
+
+    def length(self, kind: types.Array, value: Value) -> Value:
+        return self.ir.extract_value(self.array(kind, value).shape, 0)
+
+    def _pointer(self, address: Value, offset: Value | int, kind: ir.Type) -> Value:
+        offset = I64(offset) if isinstance(offset, int) else offset
+        return self.ir.bitcast(self.ir.gep(address, [offset]), kind.as_pointer())
+
+    def load(self, address: Value, offset: Value | int, kind: ir.Type) -> Value:
+        return self.ir.load(self._pointer(address, offset, kind), align=1)
+
+    def store(self, address: Value, offset: Value | int, value: Value) -> None:
+        self.ir.store(value, self._pointer(address, offset, value.type), align=1)
+
+    def pick(self, vector: Value, lanes: Sequence[int]) -> Value:
+        return self.ir.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
+
+    def splat(self, scalar: Value, lanes: int) -> Value:
+        single = self.ir.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
+        return self.pick(single, [0] * lanes)
+
+    def call(self, name: str, result: ir.Type, *arguments: Value) -> Value:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.ir.module, signature, name)
+        return self.ir.call(function, arguments)
+
+    def math(self, name: str, *arguments: Value) -> Value:
+        """One of LLVM's lane-wise intrinsics, such as fabs."""
+        kind = arguments[0].type
+        return self.call(f"llvm.{name}.{_suffix(kind)}", kind, *arguments)
+
+    def larger(self, a: Value, b: Value) -> Value:
+        return self.ir.select(self.ir.fcmp_ordered(">", a, b), a, b)
+
+    def halve(self, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        """Combine all lanes into one scalar, in a fixed order."""
+        while (count := vector.type.count) > 1:
+            vector = combine(
+                self.pick(vector, range(count // 2)), self.pick(vector, range(count // 2, count))
+            )
+        return self.ir.extract_element(vector, I32(0))
+
+    def groups(self, vector: Value, size: int, combine: Callable[[Value, Value], Value]) -> Value:
+        """Combine each run of `size` neighbouring lanes."""
+        total = self.pick(vector, range(0, vector.type.count, size))
+        for lane in range(1, size):
+            total = combine(total, self.pick(vector, range(lane, vector.type.count, size)))
+        return total
+
+    def word_dot(self, a: Value, b: Value) -> Value:
+        """Multiply 16-bit lanes and add neighbouring products into 32-bit lanes."""
+        if PATH.word_dot:
+            return self.call(PATH.word_dot, ir.VectorType(I32, a.type.count // 2), a, b)
+        wide = like(a, I32)
+        products = self.ir.mul(self.ir.sext(a, wide), self.ir.sext(b, wide))
+        return self.groups(products, 2, self.ir.add)
+
+    def fold(
+        self,
+        start: Value,
+        stop: Value,
+        stride: int,
+        initial: Sequence[Value],
+        update: Callable[[Value, list[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        """Loop over range(start, stop, stride), carrying values in registers."""
+        slots = [cgutils.alloca_once_value(self.ir, value) for value in initial]
+        with cgutils.for_range_slice(self.ir, start, stop, I64(stride)) as (index, _):
+            updated = update(index, [self.ir.load(slot) for slot in slots])
+            for slot, value in zip(slots, updated, strict=True):
+                self.ir.store(value, slot)
+        return [self.ir.load(slot) for slot in slots]
+
+
+def emitted(result: Any) -> Callable[[Callable[..., Value]], Any]:
+    """Make `body(emitter, types, *values)` a function that Numba kernels can call."""
+
+    def decorate(body: Callable[..., Value]) -> Any:
+        def typer(_context: Any, *kinds: Any) -> Any:
+            kinds = tuple(types.unliteral(kind) for kind in kinds)
+
+            def generate(context: Any, builder: Any, _signature: Any, packed: Any) -> Value:
+                values = cgutils.unpack_tuple(builder, packed[0])
+                value = body(Emitter(context, builder), kinds, *values)
+                return context.get_dummy_value() if value is None else value
+
+            return result(types.StarArgTuple.from_types(kinds)), generate
+
+        typer.__name__ = body.__name__
+        return intrinsic(typer)
+
+    return decorate
+
+
+@emitted(types.int64)
+def lowest_bit(emit: Emitter, _kinds: Any, mask: Value) -> Value:
+    """The position of the lowest set bit of an int64 that is not 0."""
+    return emit.ir.cttz(mask, ir.IntType(1)(1))
+
+
+@emitted(types.void)
+def prefetch(emit: Emitter, kinds: Any, rows: Value, row: Value, column: Value) -> None:
+    """Start to load the cache line of rows[row, column]."""
+    address = emit.ir.bitcast(emit.address(kinds[0], rows, row, column), I8.as_pointer())
+    emit.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
