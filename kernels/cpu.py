@@ -14,6 +14,7 @@ class VectorPath(NamedTuple):
     tile_vectors: int  # a tile is TILE_ROWS rows by this many vectors of sums
     byte_dot: str = ""  # adds four byte products to each 32-bit lane
     word_dot: str = ""  # adds two 16-bit products into each 32-bit lane
+    byte_pairs: str = ""  # adds two unsigned-by-signed byte products into each 16-bit lane
     byte_gaps: str = ""  # adds eight absolute byte differences into each 64-bit lane
 
 
@@ -25,6 +26,7 @@ _AVX512 = VectorPath(
     bits=512,
     tile_vectors=4,
     word_dot="llvm.x86.avx512.pmaddw.d.512",
+    byte_pairs="llvm.x86.avx512.pmaddubs.w.512",
     byte_gaps="llvm.x86.avx512.psad.bw.512",
 )
 _AVX2 = VectorPath(
@@ -33,6 +35,7 @@ _AVX2 = VectorPath(
     bits=256,
     tile_vectors=2,
     word_dot="llvm.x86.avx2.pmadd.wd",
+    byte_pairs="llvm.x86.avx2.pmadd.ub.sw",
     byte_gaps="llvm.x86.avx2.psad.bw",
 )
 

@@ -8,24 +8,19 @@ from fastclf.kernels.jit import any_order_kernel
 
 
 @any_order_kernel
-def invert_cholesky(gram: np.ndarray, out: np.ndarray) -> None:
-    """Fill the zeroed `out` with the inverse of L, where gram = L L'. Overwrites `gram`.
-
-    A row that depends on the earlier ones stays 0.
-    """
-    for i in range(len(gram)):
-        row, inverse = gram[i], out[i]
-        inverse[i] = 1.0
-        for j in range(i + 1):
-            other, total = gram[j], row[j]
-            for k in range(j):
-                total -= row[k] * other[k]
-            if j < i:
-                row[j] = total * out[j, j]
-                factor, earlier = row[j], out[j]
-                for k in range(j + 1):
-                    inverse[k] -= factor * earlier[k]
+def orthonormalise(rows: np.ndarray) -> None:
+    """Modified Gram-Schmidt on float32 rows, in place. A row that adds nothing becomes 0."""
+    for i in range(len(rows)):
+        row, before = rows[i], np.float32(0)
+        for earlier in range(i + 1):
+            other, product = rows[earlier], np.float32(0)
+            for j in range(len(row)):
+                product += row[j] * other[j]
+            if earlier < i:
+                before += product * product
+                for j in range(len(row)):
+                    row[j] -= product * other[j]
             else:
-                factor = 1 / math.sqrt(total) if total > 0 else 0.0
-                for k in range(i + 1):
-                    inverse[k] *= factor
+                factor = np.float32(1 / math.sqrt(product) if product > 1e-10 * before else 0)
+                for j in range(len(row)):
+                    row[j] *= factor

@@ -13,11 +13,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.jit import inlined, kernel, subroutine
+from fastclf.kernels.jit import by_type, inlined, kernel, subroutine
 from fastclf.kernels.tiles import add_gap, add_product, add_squared_gap, keep_largest_gap
-from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, like
+from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, larger, like, smaller
 
-EUCLIDEAN, SQUARED, COSINE, MANHATTAN, CHEBYSHEV, MINKOWSKI = range(6)
 LANES = 16
 # A sum outside this range may have lost terms to underflow or overflow.
 SMALLEST_SUM, LARGEST_SUM = 1e-290, 1e300
@@ -25,34 +24,43 @@ _LARGEST_MULTIPLIED_POWER = 16
 
 
 class Metric(NamedTuple):
-    """A distance, and how far a filter must look so as not to miss a row within it."""
+    """A distance, and how it relates to the norm that filters work in.
 
-    kind: int
+    Each kind is a subclass, so Numba compiles only the distance that is used.
+    """
+
     p: float
     stretch: float  # bounds the filter's norm over this one, with room for rounding
     floor: float  # bounds the absolute rounding error of a distance
+    per_square: float  # the distance is this times the squared norm; 0 if it is the norm itself
+
+
+class Euclidean(Metric): ...
+
+
+class SquaredEuclidean(Metric): ...
+
+
+class Cosine(Metric):
+    """Filters see it as half the squared Euclidean distance of rows of length 1."""
+
+
+class Manhattan(Metric): ...
+
+
+class Chebyshev(Metric): ...
+
+
+class Minkowski(Metric): ...
 
 
 @inlined
 def reach(metric: Metric, distance: float) -> float:
-    """The largest distance in the filter's norm of a row at most `distance` away.
-
-    Filters see the cosine as the Euclidean distance of rows of length 1.
-    """
+    """The largest distance in the filter's norm of a row at most `distance` away."""
     distance += metric.floor
-    if metric.kind == COSINE:
-        distance = math.sqrt(2 * distance)
-    elif metric.kind == SQUARED:
-        distance = math.sqrt(distance)
+    if metric.per_square:
+        distance = math.sqrt(distance / metric.per_square)
     return distance * metric.stretch
-
-
-@inlined
-def distance_within(metric: Metric, filtered: float) -> float:
-    """The largest distance of a row at most `filtered` away in the filter's norm."""
-    if metric.kind == COSINE:
-        return filtered * filtered / 2 + metric.floor
-    return (filtered * filtered if metric.kind == SQUARED else filtered) + metric.floor
 
 
 def _summed(update: Callable[..., Value], largest: bool = False) -> Any:
@@ -102,14 +110,15 @@ _powers = _summed(_add_power)
 @inlined
 def cosine_distance(product: float, squares: float) -> float:
     """From the rows' dot product and the product of their squared lengths."""
-    return min(max(1.0 - product / math.sqrt(squares), 0.0), 2.0)
+    return smaller(larger(1.0 - product / math.sqrt(squares), 0.0), 2.0)
 
 
 @subroutine
 def _rescaled_cosine(a: np.ndarray, b: np.ndarray) -> float:
     a_unit = b_unit = product = a_squares = b_squares = 0.0
     for j in range(len(a)):
-        a_unit, b_unit = max(a_unit, abs(np.float64(a[j]))), max(b_unit, abs(np.float64(b[j])))
+        a_unit = larger(a_unit, abs(np.float64(a[j])))
+        b_unit = larger(b_unit, abs(np.float64(b[j])))
     if a_unit == 0 or b_unit == 0:
         return 1.0
     for j in range(len(a)):
@@ -119,39 +128,52 @@ def _rescaled_cosine(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @subroutine
-def _powers_in_units(a: np.ndarray, b: np.ndarray, p: float, unit: float) -> float:
-    total = 0.0
+def _rescaled_norm(a: np.ndarray, b: np.ndarray, p: float) -> float:
+    """Slow, but no power overflows or vanishes."""
+    unit, total = _largest_gap(a, b), 0.0
+    if not 0 < unit < np.inf:
+        return unit
     for j in range(len(a)):
         total += (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** p
-    return total
+    return unit * total ** (1 / p)
 
 
-@subroutine
-def distance(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
+def _euclidean(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
+    total = _squared_gaps(a, b)
+    return math.sqrt(total) if SMALLEST_SUM < total < LARGEST_SUM else _rescaled_norm(a, b, 2.0)
+
+
+def _cosine(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
+    a_squares, b_squares = _products(a, a), _products(b, b)
+    if smaller(a_squares, b_squares) > 1e-140 and larger(a_squares, b_squares) < 1e140:
+        return cosine_distance(_products(a, b), a_squares * b_squares)
+    return _rescaled_cosine(a, b)
+
+
+def _minkowski(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
+    p, total = metric.p, 0.0
+    if p <= _LARGEST_MULTIPLIED_POWER and 2 * p == np.int64(2 * p):
+        total = _powers(a, b, np.int64(2 * p))
+    else:
+        for j in range(len(a)):
+            total += abs(np.float64(a[j]) - np.float64(b[j])) ** p
+    return total ** (1 / p) if SMALLEST_SUM < total < LARGEST_SUM else _rescaled_norm(a, b, p)
+
+
+def distance(metric: Metric, a: np.ndarray, b: np.ndarray) -> Any:
     """The distance of two contiguous rows of equal length: uint8, float32 or float64."""
-    kind, p = metric.kind, metric.p
-    if kind == MANHATTAN:
-        return _gaps(a, b)
-    if kind == COSINE:
-        a_squares, b_squares = _products(a, a), _products(b, b)
-        if min(a_squares, b_squares) > 1e-140 and max(a_squares, b_squares) < 1e140:
-            return cosine_distance(_products(a, b), a_squares * b_squares)
-        return _rescaled_cosine(a, b)
-    if kind != CHEBYSHEV:
-        if kind != MINKOWSKI:
-            total = _squared_gaps(a, b)
-        elif p <= _LARGEST_MULTIPLIED_POWER and 2 * p == int(2 * p):
-            total = _powers(a, b, int(2 * p))
-        else:
-            total = _powers_in_units(a, b, p, 1.0)
-        if kind == SQUARED:
-            return total
-        if SMALLEST_SUM < total < LARGEST_SUM:
-            return math.sqrt(total) if kind == EUCLIDEAN else total ** (1 / p)
-    largest = _largest_gap(a, b)
-    if kind == CHEBYSHEV or largest == 0 or largest == np.inf:
-        return largest
-    return largest * _powers_in_units(a, b, p, largest) ** (1 / p)
+
+
+@by_type(distance)
+def _distance_for(metric: Any, a: Any, b: Any) -> Any:
+    return {
+        Euclidean: _euclidean,
+        SquaredEuclidean: lambda metric, a, b: _squared_gaps(a, b),
+        Cosine: _cosine,
+        Manhattan: lambda metric, a, b: _gaps(a, b),
+        Chebyshev: lambda metric, a, b: _largest_gap(a, b),
+        Minkowski: _minkowski,
+    }[metric.instance_class]
 
 
 @kernel

@@ -8,10 +8,37 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
-# Kernels never allocate, so they need no reference counts, which halves their compile time.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+class _OptimisedOnce(JITCodeLibrary):
+    """Numba runs LLVM's optimiser three times, to prune reference counts. Kernels have none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = str(self.codegen.target_data)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Pipeline(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        self.state.library = library
+        return super().compile_extra(function)
+
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels never allocate, so they need no reference counts
+    "pipeline_class": _Pipeline,
+}
 
 # Full fastmath would erase the checks for NaN and infinity.
 _ANY_ORDER = {"reassoc", "contract", "nsz"}
@@ -54,8 +81,8 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
-def by_type(declaration: Callable[..., Any]) -> Any:
+def by_type(declaration: Callable[..., Any], inline: bool = True) -> Any:
     """Register a function that picks, from Numba's argument types, the body of `declaration`."""
     return numba.extending.overload(
-        declaration, strict=False, jit_options={"forceinline": True, **_OPTIONS}
+        declaration, strict=False, jit_options={"forceinline": inline, **_OPTIONS}
     )

@@ -18,7 +18,7 @@ from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.tiles import add_gap, add_squared_gap, keep_largest_gap
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer
-from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, lowest_bit
+from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
 
 LEAF_LANES = 16  # points are padded by this many, so that the last leaf can be read in vectors
 LARGEST_SAMPLE = 127
@@ -46,7 +46,8 @@ def _choose_split(
     points: np.ndarray, start: int, stop: int, sample: np.ndarray
 ) -> tuple[int, float, int]:
     """The widest feature of a sample, and the value and position of its median."""
-    size = min(max(int(math.sqrt(stop - start)), 7) | 1, LARGEST_SAMPLE, stop - start)
+    size = larger(np.int64(math.sqrt(stop - start)), 7) | 1
+    size = smaller(smaller(size, LARGEST_SAMPLE), stop - start)
     stride = (stop - start) // size
     first = start + (stop - start - 1 - (size - 1) * stride) // 2
     widest, feature = -1.0, 0
@@ -54,7 +55,7 @@ def _choose_split(
         low = high = points[j, first]
         for i in range(size):
             value = points[j, np.uint64(first + i * stride)]
-            low, high = min(low, value), max(high, value)
+            low, high = smaller(low, value), larger(high, value)
         if high - low > widest:
             widest, feature = high - low, j
     for i in range(size):
@@ -121,12 +122,12 @@ def fit_boxes(tree: Tree, root: int, levels: int) -> None:
         for node in range(root << level, (root + 1) << level):
             for j in range(len(tree.points)):
                 if node < len(tree.split_values):
-                    low = min(boxes[2 * node, 0, j], boxes[2 * node + 1, 0, j])
-                    high = max(boxes[2 * node, 1, j], boxes[2 * node + 1, 1, j])
+                    low = smaller(boxes[2 * node, 0, j], boxes[2 * node + 1, 0, j])
+                    high = larger(boxes[2 * node, 1, j], boxes[2 * node + 1, 1, j])
                 else:
                     low, high = np.inf, -np.inf
                     for value in tree.points[j, tree.spans[node, 0] : tree.spans[node, 1]]:
-                        low, high = min(low, value), max(high, value)
+                        low, high = smaller(low, value), larger(high, value)
                 boxes[node, 0, j], boxes[node, 1, j] = low, high
 
 
@@ -167,7 +168,7 @@ def _within(
 
 @inlined
 def _add(norm: float, total: float, gap: float) -> float:
-    return total + gap * gap if norm == 2 else total + gap if norm == 1 else max(total, gap)
+    return total + gap * gap if norm == 2 else total + gap if norm == 1 else larger(total, gap)
 
 
 @inlined
@@ -209,7 +210,8 @@ def search_tree(
             node, bound, one_point = walk.nodes[depth], 0.0, True
             box = tree.boxes[np.uint64(node)]
             for j in range(len(own)):
-                bound = _add(norm, bound, max(box[0, j] - own[j], own[j] - box[1, j], 0.0))
+                gap = larger(larger(box[0, j] - own[j], own[j] - box[1, j]), 0.0)
+                bound = _add(norm, bound, gap)
                 one_point &= box[0, j] == box[1, j]
             budget -= LEAF_LANES
             if bound > limit:
@@ -224,7 +226,7 @@ def search_tree(
             first, stop = tree.spans[node, 0], tree.spans[node, 1]
             while first < stop:
                 mask = _within(tree.points, first, own, norm, limit)
-                mask &= (1 << min(stop - first, LEAF_LANES)) - 1
+                mask &= (1 << smaller(stop - first, LEAF_LANES)) - 1
                 budget -= LEAF_LANES
                 while mask:
                     position = np.uint64(first + lowest_bit(mask))

@@ -9,7 +9,6 @@ Bounds and limits are in the filter's norm, times the source's scale.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +16,14 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, code_product
-from fastclf.kernels.distances import Metric, distance, distance_within, reach
-from fastclf.kernels.jit import by_type, inlined, kernel
+from fastclf.kernels.distances import Metric, distance, reach
+from fastclf.kernels.jit import kernel
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, sum_strip
-from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, keep_smallest, offer
-from fastclf.kernels.vectors import F32, I64, Emitter, Value, emitted, lowest_bit, prefetch
+from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
+from fastclf.kernels.vectors import F32, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
 
 SIEVE_LANES = 32
+OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
 ABANDONED = -np.inf  # the limit of a query that has spent its budget
 _LARGEST_BOUND = 1e18  # its square fits float32; a limit above it lets every row through
 _ROUND_DOWN = 1 - 2.0**-22  # a bound times this is still a bound as a float32
@@ -41,7 +41,7 @@ class Sieve(NamedTuple):
     """How a tile's sums become lower bounds.
 
     With row facts, sums are products of codes. Without, they are the distance itself, or its
-    square, and only the queries have slack.
+    square, and only the queries have slack; their STEP is 1 and their SQUARES 0.
     """
 
     query_facts: np.ndarray
@@ -81,23 +81,6 @@ def _passing(
     return build.zext(build.bitcast(passing, ir.IntType(SIEVE_LANES)), I64)
 
 
-@inlined
-def _set_lanes(sieve: Sieve, limits: np.ndarray, lanes: np.ndarray) -> None:
-    coded = len(sieve.row_facts) > 0
-    for query in range(lanes.shape[1]):
-        offset, factor, far = np.inf, 0.0, 0.0
-        if query < len(limits) and limits[query] != ABANDONED:
-            facts = sieve.query_facts[query]
-            offset = facts[SQUARES] * (1 - sieve.rounding) if coded else 0.0
-            factor = facts[STEP] if coded else 1.0
-            far = (limits[query] + facts[SLACK]) * (1 + sieve.rounding)
-            if far > _LARGEST_BOUND:
-                far = np.inf
-            elif not sieve.squared:
-                far = math.sqrt(far)
-        lanes[_OFFSET, query], lanes[_FACTOR, query], lanes[_REACH, query] = offset, factor, far
-
-
 @kernel
 def scan(
     panels: Panels,
@@ -111,24 +94,33 @@ def scan(
 ) -> int:
     """Scan the strips that start at the given rows until a list is full; return how many."""
     lanes, limits, counts = scratch.lanes, lists.limits, lists.counts
-    shrink, full = 1 - sieve.rounding, lists.rows.shape[1] - STRIP_ROWS
-    _set_lanes(sieve, limits, lanes)
+    shrink, grow = 1 - sieve.rounding, 1 + sieve.rounding
+    full = lists.rows.shape[1] - STRIP_ROWS
+    coded = len(sieve.row_facts) > 0
+    for query in range(lanes.shape[1]):
+        offset, factor, far = np.inf, 0.0, 0.0
+        if query < len(limits) and limits[query] != ABANDONED:
+            facts = sieve.query_facts[query]
+            offset, factor = facts[SQUARES] * shrink, facts[STEP]
+            far = (limits[query] + facts[SLACK]) * grow
+            far = np.inf if far > _LARGEST_BOUND else far if sieve.squared else math.sqrt(far)
+        lanes[_OFFSET, query], lanes[_FACTOR, query], lanes[_REACH, query] = offset, factor, far
     for done in range(len(strips)):
         first = strips[done]
-        count = min(STRIP_ROWS, len(source.rows) - first)
+        count = smaller(STRIP_ROWS, len(source.rows) - first)
         sum_strip(panels, source, first, count, scratch.strip, scratch.sums)
         longest = 0
         for row in range(first, first + count):
             factor, squares, slack = 1.0, 0.0, 0.0
-            if len(sieve.row_facts):
+            if coded:
                 facts = sieve.row_facts[row]
                 factor, squares, slack = -2 * facts[STEP], facts[SQUARES] * shrink, facts[SLACK]
             sums = scratch.sums[row - first]
-            singles = np.float32(factor), np.float32(squares), np.float32(slack / shrink)
+            singles = np.float32(factor), np.float32(squares), np.float32(slack * grow)
             for lane in range(0, len(limits), SIEVE_LANES):
                 mask = _passing(sums, lanes, lane, singles[0], singles[1], singles[2])
                 while mask:
-                    query = np.uint64(lane + lowest_bit(mask))
+                    query = lane + lowest_bit(mask)
                     mask &= mask - 1
                     if query >= len(limits) or is_hidden(groups, query, row):
                         continue
@@ -136,134 +128,102 @@ def scan(
                     key += lanes[_OFFSET, query] + squares
                     bound = math.sqrt(key) if sieve.squared else key
                     # NaN, from a key below 0 or from infinities, proves nothing.
-                    bound = min(bound, _LARGEST_BOUND) * shrink if bound > 0 else 0.0
+                    bound = smaller(bound, _LARGEST_BOUND) * shrink if bound > 0 else 0.0
                     bound -= slack + sieve.query_facts[query, SLACK]
                     if bound <= limits[query] != ABANDONED:
                         entry = np.uint64(counts[query])
                         lists.bounds[query, entry] = bound * _ROUND_DOWN
                         lists.rows[query, entry] = row
                         counts[query] += 1
-                        longest = max(longest, counts[query])
+                        longest = larger(longest, counts[query])
         if longest >= full or stop[0]:
             return done + 1
     return len(strips)
 
 
-class ExactJudge(NamedTuple):
-    """Measures the distance itself, and offers the row to the answer."""
+class Judges(NamedTuple):
+    """What `review` measures with: full-width codes if there are any, then the rows themselves."""
 
-    queries: np.ndarray
-    rows: np.ndarray
-    best: Best
-
-
-class CodeJudge(NamedTuple):
-    """Bounds the distance from both sides by full-width codes. k upper bounds give a limit."""
-
-    queries: np.ndarray
-    rows: np.ndarray
-    query_facts: np.ndarray
-    row_facts: np.ndarray
-    uppers: np.ndarray  # (query, k) heaps; k is 0 in a radius search
-
-
-def code_judge(queries: Coded, rows: Coded, k: int) -> CodeJudge:
-    uppers = np.full((len(queries.codes), k), np.inf)
-    return CodeJudge(queries.codes, rows.codes, queries.facts, rows.facts, uppers)
-
-
-def _measure(judge: Any, metric: Metric, scale: float, query: int, row: int) -> Any:
-    """Return the row's new lower bound (NaN once it is settled) and the farthest wanted."""
-
-
-def _wants(judge: Any, entry: int) -> Any:
-    """Whether the judge has anything to add about this entry of `Lists.rows`."""
-
-
-@by_type(_wants)
-def _wants_for(judge: Any, entry: Any) -> Callable[..., bool]:
-    if judge.instance_class is ExactJudge:
-        return lambda judge, entry: True
-    return lambda judge, entry: entry >= 0
-
-
-@by_type(_measure)
-def _measure_for(judge: Any, metric: Any, scale: Any, query: Any, row: Any) -> Callable[..., Any]:
-    def exactly(judge: ExactJudge, metric: Metric, scale: float, query: int, row: int) -> Any:
-        offer(judge.best, query, distance(metric, judge.queries[query], judge.rows[row]), row)
-        return np.nan, farthest_wanted(judge.best, query)
-
-    def by_codes(judge: CodeJudge, metric: Metric, scale: float, query: int, row: int) -> Any:
-        a, b = judge.query_facts[query], judge.row_facts[row]
-        product = a[STEP] * b[STEP] * code_product(judge.queries[query], judge.rows[row])
-        squares, slack = a[SQUARES] + b[SQUARES], a[SLACK] + b[SLACK]
-        key, rounding = squares - 2 * product, squares * 2.0**-48
-        lower, uppers = math.sqrt(max(key - rounding, 0.0)) - slack, judge.uppers[query]
-        if len(uppers) == 0:
-            return lower, np.inf
-        keep_smallest(uppers, math.sqrt(key + rounding) + slack)
-        return lower, distance_within(metric, uppers[0] / scale)
-
-    return exactly if judge.instance_class is ExactJudge else by_codes
-
-
-class Review(NamedTuple):
     metric: Metric
     scale: float
-    budgets: np.ndarray  # (query,) measurements left before the query is abandoned
-    heap: np.ndarray  # (k,) scratch; empty in a radius search
-    picks: np.ndarray  # (entry,) scratch
+    queries: np.ndarray
+    rows: np.ndarray
+    coded_queries: Coded
+    coded_rows: Coded  # may be empty
+
+
+class Ledger(NamedTuple):
+    budgets: np.ndarray  # (query,) bytes of rows left to read before the query is abandoned
+    # (query + 1, k) heaps: each query's least upper bounds, then scratch. k is 0 with radii.
+    heaps: np.ndarray
+    picks: np.ndarray  # (entry + 1,) scratch
 
 
 @kernel
-def review(judge: Any, task: Review, lists: Lists, longer_than: int, stop: np.ndarray) -> int:
-    """Measure entries until no list is longer than given, or has anything left to measure.
+def review(
+    judges: Judges, ledger: Ledger, lists: Lists, best: Best, longer_than: int, stop: np.ndarray
+) -> None:
+    """Measure entries until no list is longer than given.
 
-    Returns the length of the longest list.
+    There are up to four passes: by codes, then exactly, each first on the k lowest bounds and
+    then on all that is left. Codes bound a distance from both sides, so they lower limits too.
     """
-    heap, picks, longest = task.heap, task.picks, 0
-    line = 64 // judge.rows.itemsize
+    metric, scale, (codes, facts) = judges.metric, judges.scale, judges.coded_rows
+    picks, lowest, width = ledger.picks, ledger.heaps[-1], judges.rows.shape[1]
     for query in range(len(lists.counts)):
-        bounds, rows = lists.bounds[query], lists.rows[query]
-        count, limit = lists.counts[query], lists.limits[query]
-        for promising_only in (True, False):
-            if count <= longer_than or stop[0]:
+        bounds, rows, uppers = lists.bounds[query], lists.rows[query], ledger.heaps[query]
+        count, limit, budget = lists.counts[query], lists.limits[query], ledger.budgets[query]
+        for stage in range(0 if len(codes) else 2, 4):
+            if count <= longer_than:
                 break
-            cutoff = limit
-            if promising_only and 0 < len(heap) < count:
-                for slot in range(len(heap)):
-                    heap[slot] = np.inf
+            exactly, cutoff, picked = stage >= 2, limit, 0
+            if stage & 1 == 0 and 0 < len(lowest) < count:
+                for slot in range(len(lowest)):
+                    lowest[slot] = np.inf
                 for entry in range(count):
-                    if _wants(judge, rows[entry]):
-                        keep_smallest(heap, np.float64(bounds[entry]))
-                cutoff = heap[0]
-            picked = 0
+                    if (bounds[entry] < lowest[0]) & (exactly | (rows[entry] >= 0)):
+                        replace_largest(lowest, np.float64(bounds[entry]))
+                cutoff = lowest[0]
             for entry in range(count):
                 picks[np.uint64(picked)] = entry
-                picked += _wants(judge, rows[entry]) & (bounds[entry] <= cutoff)
+                picked += (bounds[entry] <= cutoff) & (exactly | (rows[entry] >= 0))
             for pick in range(picked):
                 entry = picks[pick]
                 if bounds[entry] > limit:
                     continue
-                task.budgets[query] -= 1
-                if task.budgets[query] < 0 or stop[0]:
+                budget -= width * judges.rows.itemsize + OVERHEAD if exactly else width
+                if budget < 0 or stop[0]:
                     limit, count = ABANDONED, 0
                     break
-                coming = rows[picks[min(pick + 1, picked - 1)]]
-                for column in range(0, min(judge.rows.shape[1], 16 * line), line):
-                    prefetch(judge.rows, np.int64(max(coming, ~coming)), column)
-                row = np.int64(max(rows[entry], ~rows[entry]))
-                bound, farthest = _measure(judge, task.metric, task.scale, query, row)
-                bounds[entry], rows[entry] = bound * _ROUND_DOWN, ~row
-                limit = min(limit, reach(task.metric, farthest) * task.scale)
+                row = larger(np.int64(rows[entry]), ~np.int64(rows[entry]))
+                farthest = np.inf
+                if exactly:
+                    found = distance(metric, judges.queries[query], judges.rows[row])
+                    offer(best, query, found, row)
+                    bounds[entry], farthest = np.nan, farthest_wanted(best, query)
+                else:
+                    coming = np.int64(rows[picks[np.uint64(smaller(pick + 1, picked - 1))]])
+                    product = code_product(
+                        judges.coded_queries.codes[query], codes[row], codes[coming]
+                    )
+                    a, b = judges.coded_queries.facts[query], facts[row]
+                    squares, slack = a[SQUARES] + b[SQUARES], a[SLACK] + b[SLACK]
+                    key, error = squares - 2 * a[STEP] * b[STEP] * product, squares * 2.0**-48
+                    bounds[entry] = (math.sqrt(larger(key - error, 0.0)) - slack) * _ROUND_DOWN
+                    rows[entry] = ~row
+                    upper = (math.sqrt(key + error) + slack) / scale
+                    if metric.per_square:
+                        upper *= upper * metric.per_square
+                    if len(uppers) and upper < uppers[0]:
+                        replace_largest(uppers, upper + metric.floor)
+                        farthest = uppers[0]
+                limit = smaller(reach(metric, farthest) * scale, limit)
             kept = 0
             for entry in range(count):
                 bounds[np.uint64(kept)], rows[np.uint64(kept)] = bounds[entry], rows[entry]
                 kept += bounds[entry] <= limit
             count = kept
-        lists.counts[query], lists.limits[query] = count, limit
-        longest = max(longest, count)
-    return longest
+        lists.counts[query], lists.limits[query], ledger.budgets[query] = count, limit, budget
 
 
 @kernel

@@ -14,17 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.np.numpy_support import from_dtype
 
 from fastclf.kernels.cpu import PATH, TILE_ROWS
-from fastclf.kernels.jit import by_type, inlined, kernel, subroutine
-from fastclf.kernels.vectors import F32, I8, I32, I64, Emitter, Value, emitted, like
+from fastclf.kernels.jit import by_type, kernel
+from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, like, smaller
 
 STRIP_ROWS = 8 * TILE_ROWS
-# Sums leave their registers after this many steps. That keeps a panel's share in cache, and
-# 32-bit sums of byte products far from overflow.
-BLOCK_STEPS = 512
 CODE_ZERO = 128  # a byte code stands for its value minus this
+COARSE_BLOCK = 256  # features
+HAS_COARSE_TILE = bool(PATH.byte_pairs) and not PATH.byte_dot
 
 
 class Panels(NamedTuple):
@@ -36,6 +34,14 @@ class Panels(NamedTuple):
 
 class CodeProducts(Panels):
     """sum((a - CODE_ZERO) * (b - CODE_ZERO)) of bytes, exact."""
+
+
+class CoarseCodeProducts(Panels):
+    """As CodeProducts, twice as fast on x86 without VNNI, for codes that keep sums in 16 bits.
+
+    In each COARSE_BLOCK, features 0 and 1 of every four share a sum, and so do 2 and 3. Sums
+    wrap, so only their final values must fit. Codes must be within 63 of CODE_ZERO.
+    """
 
 
 class ByteGaps(Panels):
@@ -72,6 +78,10 @@ class Tile(NamedTuple):
     update: Callable[[Emitter, Value, Value, Value], Value]
     dtype: Any = None  # of staged and packed values; None for the floats that the caller picks
     step: int = 1  # features that a lane takes in one step
+    # Sums leave their registers after this many steps. That keeps a panel's share in cache, and
+    # sums of byte products from overflowing.
+    block_steps: int = 512
+    sums_per_lane: int = 1
     staged_zero: int = 0  # subtracted from staged bytes
     packed_zero: int = 0  # subtracted from packed bytes
     finish: Callable[[Emitter, Value], Value] = lambda emit, sums: sums
@@ -99,6 +109,21 @@ def _code_products_tile() -> Tile:
         staged_zero=0 if "x86" in PATH.byte_dot else CODE_ZERO,
         packed_zero=CODE_ZERO,
     )
+
+
+def _coarse_code_products_tile() -> Tile:
+    def halves(emit: Emitter, sums: Value) -> Value:
+        return emit.ir.bitcast(sums, ir.VectorType(I16, 2 * sums.type.count))
+
+    def update(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
+        words = halves(emit, sums)
+        words = emit.ir.add(words, emit.call(PATH.byte_pairs, words.type, a, b))
+        return emit.ir.bitcast(words, sums.type)
+
+    def finish(emit: Emitter, sums: Value) -> Value:
+        return emit.word_dot(halves(emit, sums), emit.splat(I16(1), 2 * sums.type.count))
+
+    return Tile(update, np.int8, 4, COARSE_BLOCK // 4, 2, packed_zero=CODE_ZERO, finish=finish)
 
 
 def _byte_gaps_tile() -> Tile:
@@ -156,6 +181,7 @@ def _fuse_squared_gap(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
 
 TILES: dict[type[Panels], Tile] = {
     CodeProducts: _code_products_tile(),
+    CoarseCodeProducts: _coarse_code_products_tile(),
     ByteGaps: _byte_gaps_tile(),
     LargestByteGap: _largest_byte_gap_tile(),
     Products: Tile(lambda emit, sums, a, b: emit.math("fmuladd", a, b, sums)),
@@ -214,9 +240,9 @@ def _tile(
     if tile.staged_zero != tile.packed_zero:
         initial_at = emit.address(initial_kind, initial, block, column)
         start = [emit.load(initial_at, v * lanes, sums_type) for v in vectors]
-    first = build.mul(block, I64(BLOCK_STEPS))
+    first = build.mul(block, I64(tile.block_steps))
     steps = build.extract_value(emit.array(values_kind, values).shape, 1)
-    last = emit.math("smin", build.add(first, I64(BLOCK_STEPS)), steps)
+    last = emit.math("smin", build.add(first, I64(tile.block_steps)), steps)
     sums = emit.fold(first, last, 1, start * TILE_ROWS, one_step)
 
     result_type = ir.VectorType(emit.context.get_data_type(out_kind.dtype), lanes)
@@ -247,39 +273,6 @@ class Source(NamedTuple):
     scale: float
 
 
-def _stage_row(panels: Panels, source: Source, row: int, staged: np.ndarray) -> None:
-    """Write one row in the tile's type."""
-
-
-@by_type(_stage_row)
-def _stage_row_for(panels: Any, source: Any, row: Any, staged: Any) -> Callable[..., None]:
-    tile = TILES[panels.instance_class]
-    assert tile.dtype is None or staged.dtype == from_dtype(tile.dtype)
-    zero = tile.staged_zero
-
-    def stage_bytes(panels: Panels, source: Source, row: int, staged: np.ndarray) -> None:
-        values = source.rows[row]
-        for j in range(len(values)):
-            staged[j] = np.int64(values[j]) - zero
-
-    def stage_floats(panels: Panels, source: Source, row: int, staged: np.ndarray) -> None:
-        values, centre, scale = source.rows[row], source.centre, source.scale
-        gain = source.gains[row] if len(source.gains) else 1.0
-        for j in range(len(values)):
-            staged[j] = (values[j] * gain - centre[j]) * scale
-
-    return stage_bytes if tile.dtype else stage_floats
-
-
-@subroutine
-def _multiply(panels: Panels, strip: np.ndarray, count: int, out: np.ndarray) -> None:
-    for block in range(len(panels.initial)):
-        for panel in range(len(panels.values)):
-            for row in range(0, count, TILE_ROWS):
-                _tile(panels, panel, block, strip, row, out)
-
-
-@inlined
 def sum_strip(
     panels: Panels, source: Source, first: int, count: int, strip: np.ndarray, out: np.ndarray
 ) -> None:
@@ -288,9 +281,32 @@ def sum_strip(
     `out` needs room for `count` rounded up to TILE_ROWS, and for whole panels. The columns of
     `strip` past the last feature must be 0.
     """
-    for i in range(count):
-        _stage_row(panels, source, first + i, strip[i])
-    _multiply(panels, strip, count, out)
+
+
+@by_type(sum_strip, inline=False)
+def _sum_strip_for(panels: Any, *_: Any) -> Callable[..., None]:
+    tile = TILES[panels.instance_class]
+    is_bytes, zero = tile.dtype is not None, tile.staged_zero
+
+    def body(
+        panels: Panels, source: Source, first: int, count: int, strip: np.ndarray, out: np.ndarray
+    ) -> None:
+        centre, scale = source.centre, source.scale
+        for i in range(count):
+            values, staged = source.rows[first + i], strip[i]
+            if is_bytes:
+                for j in range(len(values)):
+                    staged[j] = np.int64(values[j]) - zero
+            else:
+                gain = source.gains[first + i] if len(source.gains) else 1.0
+                for j in range(len(values)):
+                    staged[j] = (values[j] * gain - centre[j]) * scale
+        for block in range(len(panels.initial)):
+            for panel in range(len(panels.values)):
+                for row in range(0, count, TILE_ROWS):
+                    _tile(panels, panel, block, strip, row, out)
+
+    return body
 
 
 @kernel
@@ -299,4 +315,5 @@ def sum_pairs(
 ) -> None:
     """As `sum_strip`, for any count."""
     for done in range(0, count, STRIP_ROWS):
-        sum_strip(panels, source, first + done, min(STRIP_ROWS, count - done), strip, out[done:])
+        rows = smaller(STRIP_ROWS, count - done)
+        sum_strip(panels, source, first + done, rows, strip, out[done:])

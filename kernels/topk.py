@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels.jit import inlined, kernel
+from fastclf.kernels.vectors import smaller
 
 NO_ROW = np.iinfo(np.int64).max
 ABSENT = -1  # the group of a row that is nobody's neighbour
@@ -82,19 +83,18 @@ def offer(best: Best, query: int, distance: float, row: int) -> bool:
 
 
 @inlined
-def keep_smallest(heap: np.ndarray, value: float) -> None:
-    """Keep the smallest values seen in a max-heap, which starts as infinities."""
-    if value < heap[0]:
-        slot = 0
-        while 2 * slot + 1 < len(heap):
-            child = 2 * slot + 1
-            if child + 1 < len(heap):
-                child += heap[child + 1] > heap[child]
-            if heap[child] <= value:
-                break
-            heap[slot] = heap[child]
-            slot = child
-        heap[slot] = value
+def replace_largest(heap: np.ndarray, value: float) -> None:
+    """Put a value in place of the top of a max-heap."""
+    slot = 0
+    while 2 * slot + 1 < len(heap):
+        child = 2 * slot + 1
+        if child + 1 < len(heap):
+            child += heap[child + 1] > heap[child]
+        if heap[child] <= value:
+            break
+        heap[slot] = heap[child]
+        slot = child
+    heap[slot] = value
 
 
 @kernel
@@ -104,7 +104,7 @@ def sort_best(best: Best) -> None:
         distances, rows = best.distances[query], best.rows[query]
         size = len(rows)
         if len(best.radii):
-            size = min(size, best.counts[query])
+            size = smaller(size, best.counts[query])
             for slot in range(size // 2 - 1, -1, -1):
                 _sift_down(distances, rows, slot, size, distances[slot], rows[slot])
         for last in range(size - 1, 0, -1):

@@ -56,6 +56,10 @@ class Emitter:
     def store(self, address: Value, offset: Value | int, value: Value) -> None:
         self.ir.store(value, self._pointer(address, offset, value.type), align=1)
 
+    def prefetch(self, address: Value, offset: Value) -> None:
+        line = self._pointer(address, offset, I8)
+        self.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
     def pick(self, vector: Value, lanes: Sequence[int]) -> Value:
         return self.ir.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
 
@@ -142,8 +146,18 @@ def lowest_bit(emit: Emitter, _kinds: Any, mask: Value) -> Value:
     return emit.ir.cttz(mask, ir.IntType(1)(1))
 
 
-@emitted(types.void)
-def prefetch(emit: Emitter, kinds: Any, rows: Value, row: Value, column: Value) -> None:
-    """Start to load the cache line of rows[row, column]."""
-    address = emit.ir.bitcast(emit.address(kinds[0], rows, row, column), I8.as_pointer())
-    emit.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+def _chooser(operator: str) -> Any:
+    def typer(_context: Any, a: Any, b: Any) -> Any:
+        kind = _context.unify_types(types.unliteral(a), types.unliteral(b))
+
+        def generate(_context: Any, builder: Any, _signature: Any, pair: Any) -> Value:
+            compare = builder.fcmp_ordered if kind in types.real_domain else builder.icmp_signed
+            return builder.select(compare(operator, *pair), *pair)
+
+        return kind(kind, kind), generate
+
+    return intrinsic(typer)
+
+
+# One instruction each, and b where either is NaN. Numba compiles min and max for each signature.
+smaller, larger = _chooser("<"), _chooser(">")

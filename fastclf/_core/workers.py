@@ -6,10 +6,11 @@ child, and Numba's own parallel loops abort under two callers.
 
 import contextvars
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import joblib
@@ -18,22 +19,35 @@ import numpy as np
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-INLINE_SECONDS = 1e-3  # below this, starting threads costs about what it saves
+INLINE_SECONDS = 6e-4  # below this, starting threads costs about what it saves
+_BRIEF_SECONDS = 0.02
 _CHUNK_BYTES = 1 << 20
 _SECONDS_PER_BYTE = 2e-10
 _inside_worker = contextvars.ContextVar("inside_worker", default=False)
 
 
+@lru_cache(maxsize=1)
+def _cores(_second: int) -> int:
+    """Counted once a second at most, because it reads several files."""
+    return int(joblib.cpu_count())
+
+
 def allowed_threads() -> int:
     """The cores this process may use, or OMP_NUM_THREADS if that is lower."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores: int = joblib.cpu_count()
+    cores = _cores(int(time.monotonic()))
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 
 
 def spans(count: int, size: int) -> list[slice]:
     """range(count) in pieces of `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _wait_for(events: list[threading.Event]) -> None:
+    for event in events:
+        while not event.wait(0.1):  # on Windows, only a timed wait hears Ctrl-C
+            pass
 
 
 class Workers:
@@ -71,7 +85,7 @@ class Workers:
         if seconds < INLINE_SECONDS or _inside_worker.get() or not tasks:
             return [function(task) for task in tasks]
         results: list[Any] = [None] * len(tasks)
-        pending = enumerate(tasks)
+        pending, errors = enumerate(tasks), []
 
         def drain() -> None:
             _inside_worker.set(True)
@@ -80,18 +94,30 @@ class Workers:
                     return
                 results[position] = function(task)
 
-        count = min(self.threads, len(tasks))
-        # The calling thread only waits, so it hears Ctrl-C however long a kernel runs.
-        with ThreadPoolExecutor(count, thread_name_prefix="fastclf") as pool:
+        def help_out(context: contextvars.Context, finished: threading.Event) -> None:
             try:
-                running = {pool.submit(contextvars.copy_context().run, drain) for _ in range(count)}
-                while running:
-                    done, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
-                    for future in done:
-                        future.result()
-            except BaseException:
+                context.run(drain)
+            except BaseException as error:
+                errors.append(error)
                 self.stop[0] = 1
-                raise
+            finished.set()
+
+        # In a long job the caller only waits, so it hears Ctrl-C however long a kernel runs.
+        joins_in, helpers = seconds < _BRIEF_SECONDS, []
+        try:
+            for _ in range(min(self.threads, len(tasks)) - joins_in):
+                context, finished = contextvars.copy_context(), threading.Event()
+                threading.Thread(target=help_out, args=(context, finished)).start()
+                helpers.append(finished)
+            if joins_in:
+                contextvars.copy_context().run(drain)
+            _wait_for(helpers)
+        except BaseException:
+            self.stop[0] = 1
+            _wait_for(helpers)
+            raise
+        if errors:
+            raise errors[0]
         return results
 
     def map_rows(

@@ -7,13 +7,13 @@ next. The last rung has no budget.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import as_bytes
-from fastclf._core.workers import Workers, spans
+from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.filters import UNLIMITED, Filter, Shortlists
 from fastclf._engines.pairwise.frames import choose_frame
 from fastclf._engines.pairwise.metrics import Measure
@@ -21,18 +21,22 @@ from fastclf._engines.pairwise.packing import as_stored, pack
 from fastclf._engines.pairwise.projection import DIRECTIONS, SAMPLE_ROWS, SKETCH_WIDTH, Projection
 from fastclf._engines.pairwise.requests import Index, Request
 from fastclf.kernels import tiles
-from fastclf.kernels.codes import SLACK, UNIT_ROUNDOFF, Coded
-from fastclf.kernels.shortlist import ExactJudge, Sieve, code_judge
-from fastclf.kernels.tiles import BLOCK_STEPS, STRIP_ROWS, CodeProducts, Panels, panel_width
+from fastclf.kernels.codes import SLACK, STEP, UNIT_ROUNDOFF, Coded
+from fastclf.kernels.cpu import PATH
+from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve
+from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, Source, panel_width
 
 _FLOAT_TERMS = {2.0: tiles.SquaredGaps, 1.0: tiles.Gaps, math.inf: tiles.LargestGap}
 _BYTE_TERMS = {1.0: tiles.ByteGaps, math.inf: tiles.LargestByteGap}
-_NO_FACTS = np.empty((0, 3))
+_NO_CODES = Coded(np.empty((0, 0), np.uint8), np.empty((0, 3)))
 
 _PANEL_BYTES = 768 << 10
 _WIDEST_TILED = 1 << 18  # wider rows would make a thread's buffers too large
 _NARROWEST_JUDGED_BY_CODES = 96
 _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring this many values
+_LARGEST_LATE_CODES = 64 << 20  # bytes that a search may add to the model
+# How many products of codes a tile sums in the time it takes to measure one for a single pair.
+_TILE_ADVANTAGE = 16 if PATH.byte_dot else 6
 
 
 def scattered_strips(count: int) -> np.ndarray:
@@ -44,53 +48,73 @@ def scattered_strips(count: int) -> np.ndarray:
     return np.arange(strips) * stride % strips * STRIP_ROWS
 
 
+class Shortcut(NamedTuple):
+    """Codes that are quicker to scan than the full ones, and looser."""
+
+    rows: Coded
+    projection: Projection | None  # None for coarse codes of the rows themselves
+
+
 class DenseIndex(Index):
     can_share = True
 
     def __init__(self, rows: np.ndarray, measure: Measure, workers: Workers) -> None:
-        self._rows, self._norm = rows, measure.norm
-        self.count, self._width = rows.shape
-        self._metric = measure.for_kernels(self._width)
-        self._frame = choose_frame(rows, unit_rows=measure.name == "cosine")
-        self._source = self._frame.source(rows)
-        self._coded = self._frame.encode(self._source, workers) if self._norm == 2 else None
-        self._strips = scattered_strips(self.count)
-        self._projected: tuple[Projection, Coded] | None = None
-        self._tried_projection = False
-        self.block_multiple = panel_width(CodeProducts)
-        self.block_rows = max(self.block_multiple, min(256, _PANEL_BYTES // (2 * self._width)))
-        self.seconds_per_query = self.count * (self._width + 16) * 2e-11
+        self.rows, self.norm = rows, measure.norm
+        self.count, self.width = rows.shape
+        self.metric = measure.for_kernels(self.width)
+        self.frame = choose_frame(rows, unit_rows=measure.name == "cosine")
+        self.source = self.frame.source(rows)
+        self.coded = self.frame.encode(self.source, workers) if self.norm == 2 else _NO_CODES
+        self.strips = scattered_strips(self.count)
+        self.block_multiple = panel_width(tiles.CodeProducts)
+        self.block_rows = max(self.block_multiple, min(256, _PANEL_BYTES // (2 * self.width)))
+        self.seconds_per_query = self.count * (self.width + 16) * 2e-11
+        self.shortcut: Shortcut | None = None
+        self._projection: Projection | None = None
+        if self.count * SKETCH_WIDTH > _LARGEST_LATE_CODES:
+            self._try_projection(self.count, 5, workers)
 
     def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        if self._coded is None or self._tried_projection or self._metric.p != 2:
+        if self.metric.p != 2 or (self.shortcut and self.shortcut.projection):
             return
-        if self._width < 3 * DIRECTIONS or n_queries < 300 or self.count < 4 * SAMPLE_ROWS:
+        if self.count * SKETCH_WIDTH <= _LARGEST_LATE_CODES:
+            self._try_projection(n_queries, k, workers)
+        pays = n_queries >= 256 and self.count >= 1024 + 64 * k
+        if HAS_COARSE_TILE and pays and not self.shortcut and self.rows.size <= _LARGEST_LATE_CODES:
+            self.shortcut = Shortcut(self.frame.encode(self.source, workers, coarse=True), None)
+
+    def _try_projection(self, n_queries: int, k: int, workers: Workers) -> None:
+        """Costs are for one query, in products of codes summed by a tile."""
+        count, width = self.count, self.width
+        without = count * width * (0.6 if HAS_COARSE_TILE else 1)
+        cost = count * SKETCH_WIDTH + DIRECTIONS * width * (1 + (count + 8 * SAMPLE_ROWS) / n_queries)
+        fits = count >= 2 * SAMPLE_ROWS and width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
+        if self.metric.p != 2 or not fits or cost > 0.45 * without:
             return
-        projection = Projection(self._coded, workers)
-        self._projected = projection, projection.apply(self._coded, workers)
-        self._tried_projection = True
+        self._projection = projection = self._projection or Projection(self.coded, workers)
+        survivors = count * projection.surviving_share(min(1.0, (k or 16) / count))
+        if cost + survivors * width * _TILE_ADVANTAGE < without:
+            self.shortcut = Shortcut(projection.apply(self.coded, workers), projection)
 
     def answer(self, request: Request) -> None:
         queries = request.queries
         if sp.issparse(queries):
             queries = queries.toarray()
-        if self._rows.dtype == np.uint8 and (narrow := as_bytes(queries)) is not None:
+        if self.rows.dtype == np.uint8 and (narrow := as_bytes(queries)) is not None:
             queries = narrow
         ladder: list[Callable[[_Block], Any]] = [_Block.by_floats]
-        if self._coded is not None:
-            ladder.insert(0, _Block.by_codes)
-            if self._projected:
-                ladder.insert(0, _Block.by_sketches)
-        elif queries.dtype == self._rows.dtype == np.uint8:
+        if self.norm == 2:
+            ladder = [_Block.by_shortcut] * bool(self.shortcut) + [_Block.by_codes, *ladder]
+        elif queries.dtype == self.rows.dtype == np.uint8:
             ladder = [_Block.by_bytes]
         self._climb(request._replace(queries=queries), ladder)
 
     def _climb(self, request: Request, ladder: list[Callable[["_Block"], Any]]) -> None:
         block, count = _Block(self, request), len(request.queries)
         # A tile works on a whole panel of queries, however few there are.
-        too_few = count * (self._width + 128) < self._width * self.block_multiple // 4
-        small = count * self.count * (self._width + 32) < _PLAIN_SCAN_CELLS
-        if too_few or small or self._width > _WIDEST_TILED:
+        too_few = count * (self.width + 128) < self.width * self.block_multiple // 4
+        small = count * self.count * (self.width + 32) < _PLAIN_SCAN_CELLS
+        if too_few or small or self.width > _WIDEST_TILED:
             block.by_measuring()
         elif len(abandoned := ladder[0](block)) and not request.workers.stop[0]:
             request.redo(abandoned, lambda rest: self._climb(rest, ladder[1:]))
@@ -101,76 +125,73 @@ class _Block:
 
     def __init__(self, index: DenseIndex, request: Request) -> None:
         self.index, self.request = index, request
-        self.strips = np.ascontiguousarray(index._strips[request.share])
+        self.strips = np.ascontiguousarray(index.strips[request.share])
+
+    @cached_property
+    def source(self) -> Source:
+        return self.index.frame.source(self.request.queries)
 
     @cached_property
     def coded(self) -> Coded:
-        frame = self.index._frame
-        return frame.encode(frame.source(self.request.queries), self.request.workers)
+        return self.index.frame.encode(self.source, self.request.workers)
 
-    def _lists(
-        self, length: int, scale: float, by_codes: float = 0, exactly: float = math.inf
-    ) -> Shortlists:
-        """Budgets are shares of the rows; without one, codes do not judge."""
-        index, request = self.index, self.request
+    def _judges(self, scale: float, by_codes: bool) -> Judges:
+        index = self.index
+        by_codes = by_codes and index.norm == 2 and index.width >= _NARROWEST_JUDGED_BY_CODES
+        codes = (self.coded, index.coded) if by_codes else (_NO_CODES, _NO_CODES)
+        return Judges(index.metric, scale, self.request.queries, index.rows, *codes)
 
-        def budget(share: float) -> int:
-            expected = 64 + 32 * request.k + 4 * request.best.rows.shape[1] * (not request.k)
-            return int(min(share * len(self.strips) * STRIP_ROWS + expected, UNLIMITED // 2))
-
-        judges: list[tuple[Any, int]] = []
-        if by_codes and index._coded is not None and index._width >= _NARROWEST_JUDGED_BY_CODES:
-            judges.append((code_judge(self.coded, index._coded, request.k), budget(by_codes)))
-        judges.append((ExactJudge(request.queries, index._rows, request.best), budget(exactly)))
-        return Shortlists(request, index._metric, scale, judges, length)
-
-    def _filter(self, by: Filter, scale: float, **budgets: float) -> np.ndarray:
+    def _filter(self, by: Filter, judges: Judges, budget: int = UNLIMITED) -> np.ndarray:
         # Longer lists put off measuring until limits are low, which pays when measuring is dear.
-        length = 3 * self.request.k + min(self.index._width // 2, 768) if self.request.k else 512
-        return self._lists(length, scale, **budgets).filter(by, self.strips)
+        k = self.request.k
+        length = 3 * k + min(16 + self.index.width // 2, 768) if k else 512
+        return Shortlists(self.request, judges, length, budget).filter(by, self.strips)
 
-    def _by_products(self, queries: Coded, rows: Coded, **budgets: float) -> np.ndarray:
-        panels = pack(CodeProducts, queries.codes)
-        rounding = (len(panels.initial) + 12) * UNIT_ROUNDOFF
-        sieve = Sieve(queries.facts, rows.facts, True, rounding)
-        by = Filter(panels, as_stored(rows.codes), sieve)
-        return self._filter(by, self.index._frame.scale, **budgets)
+    def _by_products(self, term: type[Panels], queries: Coded, rows: Coded) -> np.ndarray:
+        index, panels = self.index, pack(term, queries.codes)
+        sieve = Sieve(queries.facts, rows.facts, True, (len(panels.initial) + 12) * UNIT_ROUNDOFF)
+        # About what the next rung would cost, plus what any rung must measure.
+        budget = len(self.strips) * STRIP_ROWS * (index.width + 16) // 4
+        needed = 64 + 16 * self.request.best.rows.shape[1]
+        budget += needed * (index.width * index.rows.itemsize + OVERHEAD)
+        judges = self._judges(index.frame.scale, by_codes=True)
+        return self._filter(Filter(panels, as_stored(rows.codes), sieve), judges, budget)
 
-    def by_sketches(self) -> np.ndarray:
-        assert self.index._projected
-        projection, rows = self.index._projected
-        queries = projection.apply(self.coded, self.request.workers)
-        return self._by_products(queries, rows, by_codes=1 / 6, exactly=1 / 24)
+    def by_shortcut(self) -> np.ndarray:
+        assert self.index.shortcut
+        (rows, projection), workers = self.index.shortcut, self.request.workers
+        if projection:
+            return self._by_products(tiles.CodeProducts, projection.apply(self.coded, workers), rows)
+        queries = self.index.frame.encode(self.source, workers, coarse=True)
+        return self._by_products(tiles.CoarseCodeProducts, queries, rows)
 
     def by_codes(self) -> np.ndarray:
-        assert self.index._coded
-        return self._by_products(self.coded, self.index._coded, by_codes=1 / 6, exactly=1 / 24)
+        return self._by_products(tiles.CodeProducts, self.coded, self.index.coded)
 
-    def _by_gaps(self, panels: Panels, source: tiles.Source, slack: Any) -> np.ndarray:
+    def _by_gaps(self, panels: Panels, source: Source, slack: Any) -> np.ndarray:
         facts = np.zeros((len(self.request.queries), 3))
-        facts[:, SLACK] = slack
-        steps = min(self.index._width, BLOCK_STEPS) + len(panels.initial)
-        sieve = Sieve(facts, _NO_FACTS, self.index._norm == 2, (steps + 16) * UNIT_ROUNDOFF)
-        return self._filter(Filter(panels, source, sieve), source.scale)
+        facts[:, STEP], facts[:, SLACK] = 1, slack
+        roundings = min(self.index.width, TILES[type(panels)].block_steps) + len(panels.initial)
+        sieve = Sieve(facts, _NO_CODES.facts, self.index.norm == 2, (roundings + 16) * UNIT_ROUNDOFF)
+        return self._filter(Filter(panels, source, sieve), self._judges(source.scale, False))
 
     def by_bytes(self) -> np.ndarray:
-        panels = pack(_BYTE_TERMS[self.index._norm], self.request.queries)
-        return self._by_gaps(panels, as_stored(self.index._rows), 0)
+        panels = pack(_BYTE_TERMS[self.index.norm], self.request.queries)
+        return self._by_gaps(panels, as_stored(self.index.rows), 0)
 
     def by_floats(self) -> np.ndarray:
         index = self.index
         with np.errstate(all="ignore"):
-            placed = index._frame.place(self.request.queries)
-            lengths = np.linalg.norm(placed, index._norm, axis=1)
-            panels = pack(_FLOAT_TERMS[index._norm], placed.astype(np.float32))
+            placed = index.frame.place(self.request.queries)
+            lengths = np.linalg.norm(placed, index.norm, axis=1)
+            panels = pack(_FLOAT_TERMS[index.norm], placed.astype(np.float32))
         # Rounding moves a row by UNIT_ROUNDOFF of its length, which is at most the query's length
         # plus their distance. The last term covers underflow.
         slack = np.where(lengths < 1e18, 4 * UNIT_ROUNDOFF * lengths + 1e-18, np.inf)
-        return self._by_gaps(panels, index._source, slack)
+        return self._by_gaps(panels, index.source, slack)
 
     def by_measuring(self) -> None:
         index = self.index
-        worth_coding = index.count * index._width > _PLAIN_SCAN_CELLS
+        judges = self._judges(index.frame.scale, by_codes=index.rows.size > _PLAIN_SCAN_CELLS)
         length = min(len(self.strips), 256) * STRIP_ROWS
-        lists = self._lists(length, index._frame.scale, by_codes=math.inf if worth_coding else 0)
-        lists.measure_all(self.strips, index.count)
+        Shortlists(self.request, judges, length, UNLIMITED).measure_all(self.strips, index.count)

@@ -1,17 +1,17 @@
 """Running one filter over a block of queries: scan, review, and scan on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._engines.pairwise.packing import aligned_zeros, new_strip, round_up
 from fastclf._engines.pairwise.requests import Request
-from fastclf.kernels.distances import Metric
 from fastclf.kernels.shortlist import (
     ABANDONED,
     SIEVE_LANES,
+    Judges,
+    Ledger,
     Lists,
-    Review,
     Scratch,
     Sieve,
     review,
@@ -22,7 +22,6 @@ from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source
 from fastclf.kernels.topk import ABSENT
 
 UNLIMITED = np.iinfo(np.int64).max
-_LISTED_AT_ONCE = 256  # strips
 
 
 class Filter(NamedTuple):
@@ -32,21 +31,11 @@ class Filter(NamedTuple):
 
 
 class Shortlists:
-    """The rows still in question for each query, and the judges that measure them.
+    """The rows still in question for each query. `budget` is as in `Ledger.budgets`."""
 
-    Judges come coarse to exact, each with the measurements that one query may spend on it.
-    """
-
-    def __init__(
-        self,
-        request: Request,
-        metric: Metric,
-        scale: float,
-        judges: list[tuple[Any, int]],
-        length: int,
-    ) -> None:
+    def __init__(self, request: Request, judges: Judges, length: int, budget: int) -> None:
         count, room = len(request.queries), length + STRIP_ROWS
-        self._request, self._length = request, length
+        self._request, self._judges, self._length = request, judges, length
         self._lists = Lists(
             np.empty((count, room), np.float32),
             np.empty((count, room), np.int32),
@@ -54,17 +43,13 @@ class Shortlists:
             np.full(count, np.inf),
         )
         if not request.k:
-            set_limits(metric, scale, request.best.radii, self._lists.limits)
-        scratch = np.empty(request.k), np.empty(room + 1, np.uint32)
-        self._reviews = [
-            (judge, Review(metric, scale, np.full(count, budget), *scratch))
-            for judge, budget in judges
-        ]
+            set_limits(judges.metric, judges.scale, request.best.radii, self._lists.limits)
+        heaps = np.full((count + 1, request.k), np.inf)
+        self._ledger = Ledger(np.full(count, budget), heaps, np.empty(room + 1, np.uint32))
 
     def _review(self, longer_than: int) -> None:
-        for judge, task in self._reviews:
-            if review(judge, task, self._lists, longer_than, self._request.workers.stop) == 0:
-                return
+        best, stop = self._request.best, self._request.workers.stop
+        review(self._judges, self._ledger, self._lists, best, longer_than, stop)
 
     def filter(self, by: Filter, strips: np.ndarray) -> np.ndarray:
         """Search the strips through a filter. Returns the queries that ran out of budget."""

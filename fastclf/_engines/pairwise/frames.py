@@ -44,16 +44,16 @@ class Frame(NamedTuple):
             placed = rows * unit_gains(rows)[:, None] if self.unit_rows else rows
             return np.asarray((placed - self.centre) * self.scale)
 
-    def encode(self, source: Source, workers: Workers) -> Coded:
+    def encode(self, source: Source, workers: Workers, coarse: bool = False) -> Coded:
         rows = source.rows
-        own = as_bytes(rows) if self.bytes_are_codes else None
+        own = as_bytes(rows) if self.bytes_are_codes and not coarse else None
         codes = np.empty(rows.shape, np.uint8) if own is None else own
         facts = np.empty((len(rows), 3))
 
         def encode_piece(span: slice) -> None:
             out = Coded(codes[span], facts[span])
             if own is None:
-                encode(source, span.start, out, np.empty(rows.shape[1], np.float32))
+                encode(source, span.start, out, np.empty(rows.shape[1], np.float32), coarse)
             else:
                 describe_bytes(out)
 

@@ -11,11 +11,11 @@ from fastclf.kernels import distances
 from fastclf.kernels.distances import Metric
 
 _KINDS = {
-    "euclidean": (distances.EUCLIDEAN, 2.0),
-    "sqeuclidean": (distances.SQUARED, 2.0),
-    "cosine": (distances.COSINE, 2.0),
-    "manhattan": (distances.MANHATTAN, 1.0),
-    "chebyshev": (distances.CHEBYSHEV, math.inf),
+    "euclidean": (distances.Euclidean, 2.0),
+    "sqeuclidean": (distances.SquaredEuclidean, 2.0),
+    "cosine": (distances.Cosine, 2.0),
+    "manhattan": (distances.Manhattan, 1.0),
+    "chebyshev": (distances.Chebyshev, math.inf),
 }
 _ALIASES = {
     "l2": "euclidean",
@@ -24,6 +24,7 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
+_PER_SQUARE = {"sqeuclidean": 1.0, "cosine": 0.5}
 _NAME_OF_POWER = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 # Far above the relative error of a float64 sum of MAX_DENSE_WIDTH terms.
 _ROUNDING_ROOM = 1 + 2.0**-20
@@ -56,11 +57,11 @@ class Measure(NamedTuple):
         return 1.0 if self.p < 2 else 2.0 if self.p <= 8 else math.inf
 
     def for_kernels(self, width: int) -> Metric:
-        kind = distances.MINKOWSKI if self.name == "minkowski" else _KINDS[self.name][0]
+        kind = distances.Minkowski if self.name == "minkowski" else _KINDS[self.name][0]
         # Hölder's inequality bounds a lower norm by a higher one.
         stretch = width ** max(0.0, 1 / self.norm - 1 / self.p) * _ROUNDING_ROOM
-        floor = (width + 16) * 2.0**-50 if kind == distances.COSINE else 1e-300
-        return Metric(kind, self.p, stretch, floor)
+        floor = (width + 16) * 2.0**-50 if kind is distances.Cosine else 1e-300
+        return kind(self.p, stretch, floor, _PER_SQUARE.get(self.name, 0.0))
 
 
 def resolve(metric: Any, params: dict[str, Any], p: float | None = 2) -> Measure:

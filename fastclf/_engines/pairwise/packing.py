@@ -6,7 +6,6 @@ import numpy as np
 
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.tiles import (
-    BLOCK_STEPS,
     STRIP_ROWS,
     TILES,
     Panels,
@@ -39,15 +38,18 @@ def pack(term: type[Panels], rows: np.ndarray) -> Panels:
     dtype, lanes = np.dtype(tile.dtype or rows.dtype), panel_width(term, rows.dtype)
     steps, padded_count = -(-width // tile.step), round_up(count, lanes)
     padded = np.zeros((padded_count, steps * tile.step), dtype)
-    np.subtract(rows, tile.packed_zero, out=padded[:count, :width], dtype=dtype, casting="unsafe")
+    zero = np.array(tile.packed_zero).astype(dtype)  # int8 wraps, to the same difference
+    np.subtract(rows, zero, out=padded[:count, :width], dtype=dtype, casting="unsafe")
     values = aligned_zeros((padded_count // lanes, steps, lanes * tile.step), dtype)
     lane = np.dtype(f"u{dtype.itemsize * tile.step}")
     values.view(lane)[...] = padded.view(lane).reshape(-1, lanes, steps).transpose(0, 2, 1)
-    blocks = range(0, padded.shape[1], BLOCK_STEPS * tile.step)
-    initial = np.zeros((len(blocks), padded_count), np.int32)
+    initial = np.zeros((-(-steps // tile.block_steps), padded_count), np.int32)
     if unshifted := tile.packed_zero - tile.staged_zero:
-        for block, start in enumerate(blocks):
-            initial[block] = -unshifted * padded[:, start : start + blocks.step].sum(1, np.int32)
+        sums = initial.view(f"i{4 // tile.sums_per_lane}")
+        for block, start in enumerate(range(0, steps, tile.block_steps)):
+            by_feature = values[:, start : start + tile.block_steps].sum(1, sums.dtype)
+            by_sum = by_feature.reshape(sums.shape[1], -1).sum(1, sums.dtype)
+            sums[block] = by_sum * -unshifted
     return term(values, initial)
 
 

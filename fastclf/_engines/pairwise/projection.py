@@ -7,95 +7,93 @@ exactly, and divided by its norm. The closer its rows are to the data's leading 
 more pairs the sketches rule out.
 """
 
+import math
+
 import numpy as np
 import scipy.fft
 
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.frames import Frame
-from fastclf._engines.pairwise.packing import as_stored, pack, pair_sums
+from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, pack, pair_sums, round_up
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, encode
-from fastclf.kernels.dense import invert_cholesky
-from fastclf.kernels.tiles import CODE_ZERO, CodeProducts, Products
+from fastclf.kernels.dense import orthonormalise
+from fastclf.kernels.tiles import CODE_ZERO, CodeProducts
 
 DIRECTIONS = 128
 # The remainder is the longest entry; spreading it over several keeps the codes' step small.
 _REMAINDER_ENTRIES = 4
 SKETCH_WIDTH = DIRECTIONS + _REMAINDER_ENTRIES
-SAMPLE_ROWS = 768
-_PROBES = 48
-_PIECE_ROWS = 480
+SAMPLE_ROWS = 672
+_HELD_OUT = 96
+_PIECE_ROWS = 240
+
+# Nothing here calls BLAS, whose threads spin for 0.1 s afterwards and would halve the search's.
 
 
-def _product(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
-    """a @ b.T in float32, or exactly for codes.
-
-    On our own tiles, because BLAS's threads would keep spinning beside the search's.
-    """
-    is_codes = a.dtype == np.uint8
-    panels = pack(CodeProducts, b) if is_codes else pack(Products, b.astype(np.float32, copy=False))
-    source = as_stored(a if is_codes else np.ascontiguousarray(a, np.float32))
-    pieces = workers.map(
-        lambda span: pair_sums(panels, source, span, len(b)),
-        spans(len(a), -(-len(a) // workers.threads)),
-        seconds=a.size * len(b) * 1e-11,
+def _products(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
+    """The exact a @ b.T of codes."""
+    panels, seconds = pack(CodeProducts, b), a.size * len(b) * 1e-11
+    pieces = spans(len(a), -(-len(a) // workers.threads_for(seconds)))
+    return np.concatenate(
+        workers.map(lambda span: pair_sums(panels, as_stored(a), span, len(b)), pieces, seconds)
     )
-    return np.concatenate(pieces)
 
 
-def _orthonormal_columns(columns: np.ndarray, workers: Workers, mix: bool = False) -> np.ndarray:
-    """Nearly orthonormal columns with the same span, if the columns are independent."""
-    scaled = (columns / max(np.abs(columns).max(), 1.0)).astype(np.float32)
-    gram = _product(scaled.T, scaled.T, workers)
-    gram.flat[:: len(gram) + 1] += 1e-6 * np.trace(gram) / len(gram) + 1e-30
-    whitening = np.zeros_like(gram)
-    invert_cholesky(gram, whitening)
-    if mix:  # a rotation evens out the entries of a sketch, which suits their shared step
-        whitening = scipy.fft.dct(whitening, norm="ortho", axis=0)
-    return _product(scaled, whitening, workers)
-
-
-def _as_codes(values: np.ndarray) -> np.ndarray:
-    """Transposed, as codes with one step for all."""
-    steps = np.rint(values * (127 / max(np.abs(values).max(), 1e-300)))
-    return (steps + CODE_ZERO).astype(np.uint8).T.copy()
+def _orthonormal_codes(columns: np.ndarray) -> np.ndarray:
+    """Nearly orthogonal rows of codes, all with one step, that span the columns."""
+    padded = aligned_zeros((columns.shape[1], round_up(len(columns), 32) + 16), np.float32)
+    rows = padded[:, : len(columns)]
+    rows[...] = columns.T
+    orthonormalise(padded)
+    # A rotation evens out the entries of the rows and of sketches, which suits a shared step.
+    rows = scipy.fft.dct(rows, norm="ortho", axis=0, overwrite_x=True)
+    rows *= 127 / max(rows.max(), -rows.min(), 1e-30)
+    return (rows + (CODE_ZERO + 0.5)).astype(np.uint8, order="C")
 
 
 def _spectral_norm_bound(basis: np.ndarray, workers: Workers) -> float:
-    """At least the spectral norm of a matrix of codes whose rows are nearly orthogonal."""
-    gram = _product(basis, basis, workers)
+    """At least the spectral norm of a matrix of codes; close to it for nearly orthogonal rows."""
+    gram = _products(basis, basis, workers)
     typical = max(float(np.trace(gram)) / len(gram), 1.0)
     excess = gram / typical - np.eye(len(gram))
-    # |E|^2 = |E^2| <= the Frobenius norm of E^2; the second term covers its float32 rounding.
-    squared = np.sqrt(np.square(_product(excess, excess, workers)).sum())
-    squared += 2.0**-15 * np.square(excess).sum()
-    return float(np.sqrt(typical * (1 + np.sqrt(squared)))) * (1 + 2.0**-20)
+    # For symmetric E, |E|^2 = |E^2|, which is at most the Frobenius norm of E^2.
+    largest = np.square(np.einsum("ik,jk->ij", excess, excess)).sum() ** 0.25
+    return math.sqrt(typical * (1 + largest)) * (1 + 2.0**-20)
+
+
+def _squared_distances(coded: Coded, workers: Workers) -> np.ndarray:
+    steps, squares = coded.facts[:, STEP], coded.facts[:, SQUARES]
+    products = _products(coded.codes, coded.codes, workers) * np.outer(steps, steps)
+    np.fill_diagonal(products, -np.inf)
+    return np.asarray(squares[:, None] + squares - 2 * products)
 
 
 class Projection:
     """Directions learned from a sample of coded rows, by one step of subspace iteration."""
 
     def __init__(self, coded: Coded, workers: Workers) -> None:
-        picked = sample_rows(np.arange(len(coded.codes)), SAMPLE_ROWS + 2 * _PROBES)
-        sample = coded.codes[picked[2 * _PROBES :]]
-        mixtures = _orthonormal_columns(_product(sample, sample[:DIRECTIONS], workers), workers)
-        directions = _product(sample.T.copy(), _as_codes(mixtures), workers)
-        basis = _as_codes(_orthonormal_columns(directions, workers, mix=True))
+        picked = sample_rows(np.arange(len(coded.codes)), _HELD_OUT + SAMPLE_ROWS)
+        sample = coded.codes[picked[_HELD_OUT:]]
+        mixtures = _orthonormal_codes(_products(sample, sample[:DIRECTIONS], workers))
+        basis = _orthonormal_codes(_products(sample.T.copy(), mixtures, workers))
         self._panels = pack(CodeProducts, basis)
         self._norm = _spectral_norm_bound(basis, workers)
-        self._held_out = Coded(*(part[picked[: 2 * _PROBES]] for part in coded))
-        self._probes = self._sketch(self._held_out, slice(0, 2 * _PROBES))
-        self._frame = Frame(np.median(self._probes, axis=0), 1.0)
+        held_out = Coded(*(part[picked[:_HELD_OUT]] for part in coded))
+        sketches = self._sketch(held_out, slice(0, _HELD_OUT))
+        self._frame = Frame(np.sort(sketches, axis=0)[_HELD_OUT // 2], 1.0)
+        true, sketched = (
+            _squared_distances(rows, workers) for rows in (held_out, self.apply(held_out, workers))
+        )
+        self._share_for_one = float((sketched <= true.min(axis=1, keepdims=True)).mean())
 
-    def tightness(self, workers: Workers) -> tuple[float, float]:
-        """On held-out pairs: sketch distance over distance, and the spread of log distances."""
-        codes, facts = self._held_out
-        products = _product(codes, codes, workers) * np.outer(facts[:, STEP], facts[:, STEP])
-        true = facts[:, SQUARES, None] + facts[:, SQUARES] - 2 * products
-        centred = self._probes - self._frame.centre
-        products = _product(centred, centred, workers)
-        sketched = products.diagonal()[:, None] + products.diagonal() - 2 * products
-        return true, sketched
+    def surviving_share(self, wanted_share: float) -> float:
+        """A guess at the share of rows that pass when that share of them is wanted.
+
+        A power law through two points: all pass when all are wanted, and what passed among the
+        held-out rows when one of them was.
+        """
+        return float(self._share_for_one ** math.log(wanted_share, 1 / _HELD_OUT))
 
     def _sketch(self, coded: Coded, span: slice) -> np.ndarray:
         facts = coded.facts[span]
@@ -114,7 +112,7 @@ class Projection:
         def sketch_piece(span: slice) -> None:
             piece, facts = Coded(out.codes[span], out.facts[span]), coded.facts[span]
             source = self._frame.source(self._sketch(coded, span))
-            encode(source, 0, piece, np.empty(SKETCH_WIDTH, np.float32))
+            encode(source, 0, piece, np.empty(SKETCH_WIDTH, np.float32), False)
             # The root of the remainder's float64 rounding is below 2**-20 of the row's length.
             piece.facts[:, SLACK] += facts[:, SLACK] + 2.0**-20 * np.sqrt(facts[:, SQUARES])
 
