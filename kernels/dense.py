@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-
 from fastclf.kernels.jit import any_order_kernel
 
 

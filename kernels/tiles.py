@@ -12,12 +12,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.jit import by_type, kernel
 from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, like, smaller
+from llvmlite import ir
+from numba import types
 
 STRIP_ROWS = 8 * TILE_ROWS
 CODE_ZERO = 128  # a byte code stands for its value minus this

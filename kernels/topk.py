@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-
 from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.vectors import smaller
 

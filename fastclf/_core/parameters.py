@@ -74,14 +74,17 @@ NONE = Rule("None", lambda value: value is None)
 CALLABLE = Rule("a callable", callable)
 BOOLEAN = instance("a bool", bool, np.bool_)
 POSITIVE = number(0, ends="()")
-N_JOBS = NONE | Rule("an int other than 0", lambda value: isinstance(value, Integral) and value != 0)
+N_JOBS = NONE | Rule(
+    "an int other than 0", lambda value: isinstance(value, Integral) and value != 0
+)
 VERBOSE = BOOLEAN | integer(0)
 SPLITS = (
     NONE
     | integer(2)
     | Rule(
         "a splitter or an iterable of splits",
-        lambda value: not isinstance(value, str)
-        and (hasattr(value, "split") or isinstance(value, Iterable)),
+        lambda value: (
+            not isinstance(value, str) and (hasattr(value, "split") or isinstance(value, Iterable))
+        ),
     )
 )

@@ -184,7 +184,9 @@ def as_rows(X: Any, name: str = "X", allow_nan: bool = False) -> Rows:
     limits = MAX_LENGTH, MAX_LENGTH if sp.issparse(X) else MAX_DENSE_WIDTH
     for size, limit, what in zip(shape, limits, ("sample(s)", "feature(s)"), strict=True):
         if not 1 <= size <= limit:
-            bound = "minimum of 1 is required" if size == 0 else f"maximum of {limit:,} is supported"
+            bound = (
+                "minimum of 1 is required" if size == 0 else f"maximum of {limit:,} is supported"
+            )
             raise ValueError(f"Found array with {size} {what} (shape={shape}) while a {bound}.")
     return Rows(checked_csr(X, name) if sp.issparse(X) else X, name, allow_nan)
 

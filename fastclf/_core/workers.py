@@ -68,7 +68,9 @@ class Workers:
         allowed = allowed_threads()
         if self._n_jobs is None:
             return allowed
-        return max(1, min(allowed, self._n_jobs) if self._n_jobs > 0 else allowed + 1 + self._n_jobs)
+        return max(
+            1, min(allowed, self._n_jobs) if self._n_jobs > 0 else allowed + 1 + self._n_jobs
+        )
 
     def threads_for(self, seconds: float) -> int:
         """How many threads `map` gives a job of that length."""

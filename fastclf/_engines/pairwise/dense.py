@@ -87,7 +87,9 @@ class DenseIndex(Index):
         """Costs are for one query, in products of codes summed by a tile."""
         count, width = self.count, self.width
         without = count * width * (0.6 if HAS_COARSE_TILE else 1)
-        cost = count * SKETCH_WIDTH + DIRECTIONS * width * (1 + (count + 8 * SAMPLE_ROWS) / n_queries)
+        cost = count * SKETCH_WIDTH + DIRECTIONS * width * (
+            1 + (count + 8 * SAMPLE_ROWS) / n_queries
+        )
         fits = count >= 2 * SAMPLE_ROWS and width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
         if self.metric.p != 2 or not fits or cost > 0.45 * without:
             return
@@ -161,7 +163,9 @@ class _Block:
         assert self.index.shortcut
         (rows, projection), workers = self.index.shortcut, self.request.workers
         if projection:
-            return self._by_products(tiles.CodeProducts, projection.apply(self.coded, workers), rows)
+            return self._by_products(
+                tiles.CodeProducts, projection.apply(self.coded, workers), rows
+            )
         queries = self.index.frame.encode(self.source, workers, coarse=True)
         return self._by_products(tiles.CoarseCodeProducts, queries, rows)
 
@@ -172,7 +176,9 @@ class _Block:
         facts = np.zeros((len(self.request.queries), 3))
         facts[:, STEP], facts[:, SLACK] = 1, slack
         roundings = min(self.index.width, TILES[type(panels)].block_steps) + len(panels.initial)
-        sieve = Sieve(facts, _NO_CODES.facts, self.index.norm == 2, (roundings + 16) * UNIT_ROUNDOFF)
+        sieve = Sieve(
+            facts, _NO_CODES.facts, self.index.norm == 2, (roundings + 16) * UNIT_ROUNDOFF
+        )
         return self._filter(Filter(panels, source, sieve), self._judges(source.scale, False))
 
     def by_bytes(self) -> np.ndarray:

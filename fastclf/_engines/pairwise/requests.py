@@ -29,7 +29,9 @@ class Request(NamedTuple):
         groups, radii = self.groups, self.best.radii
         if len(groups.of_row):
             groups = Groups(groups.of_query[chosen], groups.of_row)
-        best = new_best(len(chosen), self.best.rows.shape[1], radii[chosen] if len(radii) else radii)
+        best = new_best(
+            len(chosen), self.best.rows.shape[1], radii[chosen] if len(radii) else radii
+        )
         answer(Request(self.queries[chosen], groups, best, self.workers, self.share))
         for whole, part in zip(self.best[:3], best[:3], strict=True):
             whole[chosen] = part

@@ -90,7 +90,8 @@ class Search(NamedTuple):
         distances, rows = (np.hstack([best[field] for best in answers]) for field in (0, 1))
         order = np.lexsort((rows, distances))[:, :k]
         return answers[0]._replace(
-            distances=np.take_along_axis(distances, order, 1), rows=np.take_along_axis(rows, order, 1)
+            distances=np.take_along_axis(distances, order, 1),
+            rows=np.take_along_axis(rows, order, 1),
         )
 
     def in_radius(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,7 +104,9 @@ class Search(NamedTuple):
         distances, rows, counts = map(np.concatenate, zip(*pieces, strict=True))
         return distances, rows, np.concatenate([[0], np.cumsum(counts)])
 
-    def _in_radius(self, batch: Rows, first: int, radii: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    def _in_radius(
+        self, batch: Rows, first: int, radii: np.ndarray
+    ) -> list[tuple[np.ndarray, ...]]:
         blocks, _, seconds = self._blocks(batch, _FIRST_RADIUS_ROOM)
         usual_room = min(_FIRST_RADIUS_ROOM, self.within.count)
 
@@ -122,7 +125,9 @@ class Search(NamedTuple):
             """Search again, now that the counts are known, and remember to leave more room."""
             nonlocal usual_room
             size = max(1, _BATCH_NEIGHBOURS // int(counts.max()))
-            usual_room = max(usual_room, min(2 * int(counts.max()), _BATCH_NEIGHBOURS // len(counts)))
+            usual_room = max(
+                usual_room, min(2 * int(counts.max()), _BATCH_NEIGHBOURS // len(counts))
+            )
             pieces = [
                 answer(slice(block.start + s.start, block.start + s.stop), max(1, counts[s].max()))
                 for s in spans(len(counts), size)
