@@ -1,0 +1,50 @@
+"""Picking the index for a training set."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastclf._core.rows import as_bytes
+from fastclf._core.workers import Workers
+from fastclf._engines.pairwise.dense import DenseIndex
+from fastclf._engines.pairwise.given import ForeignIndex, PrecomputedIndex
+from fastclf._engines.pairwise.metrics import Measure
+from fastclf._engines.pairwise.requests import Index
+from fastclf._engines.pairwise.sparse import SparseIndex
+from fastclf._engines.pairwise.tree import TreeIndex, suits_tree
+
+_MOST_GROWTH = 32  # dense bytes for each sparse entry
+
+
+def dense_if_faster(rows: Any, cost_per_feature: float) -> Any:
+    """Sparse rows as dense ones if tiles would beat an inverted index, and memory allows.
+
+    Costs are in nanoseconds for a pair of rows.
+    """
+    count, width = rows.shape
+    if count * width > _MOST_GROWTH * rows.nnz + (1 << 16):
+        return rows
+    shared_features = np.square(np.bincount(rows.indices) / count).sum()
+    if width * cost_per_feature > 1.5 + 0.7 * shared_features:
+        return rows
+    if (narrow := as_bytes(rows.data)) is not None:
+        return sp.csr_array((narrow, rows.indices, rows.indptr), shape=rows.shape).toarray()
+    fits = count * width * rows.dtype.itemsize <= 2 * _MOST_GROWTH * rows.nnz + (1 << 19)
+    return rows.toarray() if fits else rows
+
+
+def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
+    """`rows` are as `Rows.copy` gives them. The index keeps them and never changes them."""
+    if measure.name == "precomputed":
+        return PrecomputedIndex(rows.shape[0])
+    if not measure.is_compiled:
+        return ForeignIndex(rows, measure)
+    if sp.issparse(rows):
+        rows = dense_if_faster(rows, {1: 0.02, 2: 0.003}.get(int(min(measure.norm, 3)), 0))
+    if sp.issparse(rows):
+        return SparseIndex(rows, measure)
+    rows = np.require(rows, requirements="CAWE")  # a loaded model's may be a read-only map
+    if measure.name != "cosine" and suits_tree(*rows.shape):
+        return TreeIndex(rows, measure, workers)
+    return DenseIndex(rows, measure, workers)

@@ -1,0 +1,151 @@
+"""Sparse rows against sparse rows, through an inverted index.
+
+A sum over the gaps of two rows is the sum of their sizes less their overlap, and only features
+that both have add to the overlap. That subtraction can cancel, so it only filters: what passes
+is measured by `distance`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.kernels.distances import LANES, Metric, distance, reach
+from fastclf.kernels.jit import inlined, kernel, subroutine
+from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
+from fastclf.kernels.vectors import larger, smaller
+
+
+class Lines(NamedTuple):
+    """The parts of a CSR or CSC matrix, with sorted indices."""
+
+    starts: np.ndarray  # int64
+    indices: np.ndarray  # int32
+    values: np.ndarray  # float64
+
+
+@kernel
+def sum_overlaps(postings: Lines, queries: Lines, first: int, gaps: bool, out: np.ndarray) -> None:
+    """out[i, row] = sum(a * b) over the features that query first + i shares with the row.
+
+    With `gaps`, the term is (|a| + |b| - |a - b|) / 2. Where nothing is shared, it stays -0.0.
+    """
+    for i in range(len(out)):
+        sums = out[i]
+        for row in range(len(sums)):
+            sums[row] = -0.0
+        for entry in range(queries.starts[first + i], queries.starts[first + i + 1]):
+            a, feature = queries.values[entry], queries.indices[entry]
+            start, stop = postings.starts[feature], postings.starts[feature + 1]
+            rows, values = postings.indices[start:stop], postings.values[start:stop]
+            if gaps:
+                sign, size = math.copysign(1.0, a), abs(a)
+                for j in range(len(rows)):
+                    sums[np.uint32(rows[j])] += smaller(larger(sign * values[j], 0.0), size)
+            else:
+                for j in range(len(rows)):
+                    sums[np.uint32(rows[j])] += a * values[j]
+
+
+class Pairs(NamedTuple):
+    """What measuring a sparse query against a sparse row takes."""
+
+    metric: Metric
+    queries: Lines
+    rows: Lines
+    width: int
+    dense: np.ndarray  # (2, room for LANES times the longest pair's entries) zeros
+    slots: np.ndarray  # (LANES,) scratch
+
+
+@subroutine
+def _measure(pairs: Pairs, query: int, row: int) -> float:
+    """Close the gaps between entries, keeping each in its lane, so the sum is the dense one."""
+    queries, rows, slots = pairs.queries, pairs.rows, pairs.slots
+    a, b, whole = pairs.dense[0], pairs.dense[1], pairs.width & -LANES
+    i, i_stop = queries.starts[query], queries.starts[query + 1]
+    j, j_stop = rows.starts[row], rows.starts[row + 1]
+    for lane in range(LANES):
+        slots[lane] = lane
+    length = 0
+    while i < i_stop or j < j_stop:
+        own = np.int64(queries.indices[i]) if i < i_stop else pairs.width
+        other = np.int64(rows.indices[j]) if j < j_stop else pairs.width
+        feature = smaller(own, other)
+        if feature < whole:
+            slot = slots[feature & (LANES - 1)]
+            slots[feature & (LANES - 1)] = slot + LANES
+            length = larger(length, (slot & -LANES) + LANES)
+        else:
+            slot, length = length, length + 1
+        if own == feature:
+            a[slot], i = queries.values[i], i + 1
+        if other == feature:
+            b[slot], j = rows.values[j], j + 1
+    found = distance(pairs.metric, a[:length], b[:length])
+    for slot in range(length):
+        a[slot] = b[slot] = 0.0
+    return found
+
+
+@kernel
+def fill_sparse_distances(pairs: Pairs, first: int, out: np.ndarray, stop: np.ndarray) -> None:
+    """Replace each NaN in out[i, row] by the distance of query first + i and the row."""
+    for i in range(len(out)):
+        for row in range(out.shape[1]):
+            if math.isnan(out[i, row]) and not stop[0]:
+                out[i, row] = _measure(pairs, first + i, row)
+
+
+class Sizes(NamedTuple):
+    """The rows' sums of squares or magnitudes, less room for rounding. NaN passes the filter."""
+
+    of_query: np.ndarray
+    of_row: np.ndarray
+    squared: bool
+    unit_rows: bool  # the cosine, which is exactly 1 without an overlap
+    lowest: np.ndarray  # (k,) scratch; empty with radii
+
+
+@inlined
+def _limit(metric: Metric, sizes: Sizes, best: Best, query: int) -> float:
+    far = reach(metric, farthest_wanted(best, query))
+    return far * far + 1e-300 if sizes.squared else far
+
+
+@kernel
+def offer_overlaps(
+    pairs: Pairs,
+    sizes: Sizes,
+    first: int,
+    overlaps: np.ndarray,
+    groups: Groups,
+    best: Best,
+    stop: np.ndarray,
+) -> None:
+    """Measure the rows with the k lowest bounds, then all that are still within reach."""
+    lowest = sizes.lowest
+    for query in range(first, first + len(overlaps)):
+        shared, own = overlaps[query - first], sizes.of_query[query]
+        cutoff = np.inf
+        if len(lowest):
+            for slot in range(len(lowest)):
+                lowest[slot] = np.inf
+            for row in range(len(shared)):
+                bound = own + sizes.of_row[row] - 2 * shared[row]
+                if bound < cutoff and not is_hidden(groups, query, row):
+                    replace_largest(lowest, bound)
+                    cutoff = lowest[0]
+        limit = _limit(pairs.metric, sizes, best, query)
+        for is_late in (False, True):
+            highest = limit if is_late else smaller(limit, cutoff)
+            for row in range(len(shared)):
+                bound = own + sizes.of_row[row] - 2 * shared[row]
+                if bound > highest or (bound > cutoff) != is_late or is_hidden(groups, query, row):
+                    continue
+                if stop[0]:
+                    return
+                apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
+                if offer(best, query, 1.0 if apart else _measure(pairs, query, row), row):
+                    limit = _limit(pairs.metric, sizes, best, query)
+                    highest = smaller(highest, limit)
