@@ -9,13 +9,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+
 from fastclf.kernels.cpu import PATH
 from fastclf.kernels.distances import LARGEST_SUM, SMALLEST_SUM
 from fastclf.kernels.jit import any_order_kernel, kernel
 from fastclf.kernels.tiles import COARSE_BLOCK, CODE_ZERO, Source
 from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, larger, smaller
-from llvmlite import ir
-from numba import types
 
 STEP, SQUARES, SLACK = range(3)
 UNIT_ROUNDOFF = 2.0**-24  # of float32

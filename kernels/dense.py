@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from fastclf.kernels.jit import any_order_kernel
 
 

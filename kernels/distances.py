@@ -10,11 +10,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+
 from fastclf.kernels.jit import by_type, inlined, kernel, subroutine
 from fastclf.kernels.tiles import add_gap, add_product, add_squared_gap, keep_largest_gap
 from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, larger, like, smaller
-from llvmlite import ir
-from numba import types
 
 LANES = 16
 # A sum outside this range may have lost terms to underflow or overflow.

@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
-from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted
 from llvmlite import ir
 from numba import types
+
+from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted
 
 _LOWEST, _HIGHEST = -708.0, 709.0
 _LN2_HIGH = float.fromhex("0x1.62e42fep-1")  # short, so that its multiples are exact

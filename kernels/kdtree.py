@@ -11,13 +11,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+
 from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.tiles import add_gap, add_squared_gap, keep_largest_gap
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer
 from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
-from llvmlite import ir
-from numba import types
 
 LEAF_LANES = 16  # points are padded by this many, so that the last leaf can be read in vectors
 LARGEST_SAMPLE = 127

@@ -12,14 +12,15 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, code_product
 from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import kernel
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, sum_strip
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
 from fastclf.kernels.vectors import F32, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
-from llvmlite import ir
-from numba import types
 
 SIEVE_LANES = 32
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.jit import by_type, kernel
 from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, like, smaller
-from llvmlite import ir
-from numba import types
 
 STRIP_ROWS = 8 * TILE_ROWS
 CODE_ZERO = 128  # a byte code stands for its value minus this
@@ -189,6 +190,9 @@ TILES: dict[type[Panels], Tile] = {
     Gaps: Tile(add_gap),
     LargestGap: Tile(keep_largest_gap, merge=Emitter.larger),
 }
+# The term for each norm.
+FLOAT_TERMS: dict[float, type[Panels]] = {1: Gaps, 2: SquaredGaps, np.inf: LargestGap}
+BYTE_TERMS: dict[float, type[Panels]] = {1: ByteGaps, 2: CodeProducts, np.inf: LargestByteGap}
 
 
 def panel_width(term: type[Panels], float_dtype: Any = np.float32) -> int:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+
 from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.vectors import smaller
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels.exponential import exp
-from fastclf.kernels.jit import kernel
+from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.vectors import larger, smaller
 
 WINDOWS = ("gaussian", "exponential", "tophat", "epanechnikov", "linear")
@@ -20,8 +20,8 @@ def count_votes(
 ) -> None:
     """Find each query's class from its neighbours' labels; a tie goes to the lowest.
 
-    `weights` is like `labels`, or empty. `shares` is zeros, with a row for each query to be
-    filled in, or one more row as scratch.
+    `weights` is like `labels`, or empty. `shares` is zeros: a row of scratch, after a row for
+    each query if their shares are wanted.
     """
     tally, k = shares[-1], labels.shape[1]
     for query in range(len(labels)):
@@ -53,6 +53,12 @@ class Densities(NamedTuple):
     scratch: np.ndarray  # (query,)
 
 
+@inlined
+def _fall(far: float, nearest: float, rate: float) -> float:
+    """0 if both are infinite."""
+    return exp(larger((nearest - far) * rate, -math.inf))
+
+
 @kernel
 def add_windows(
     table: np.ndarray, labels: np.ndarray, weights: np.ndarray, densities: Densities
@@ -74,13 +80,12 @@ def add_windows(
             total, rate = sums[band], rates[band]
             if window <= EXPONENTIAL:
                 for query in range(queries):
-                    total[query] *= exp(larger((nearest[query] - before[query]) * rate[query], -math.inf))
+                    total[query] *= _fall(before[query], nearest[query], rate[query])
             for row in range(start, stop):
                 cells, weight = table[row], weights[row]
                 if window <= EXPONENTIAL:
                     for query in range(queries):
-                        power = larger((nearest[query] - cells[query]) * rate[query], -math.inf)
-                        total[query] += weight * exp(power)
+                        total[query] += weight * _fall(cells[query], nearest[query], rate[query])
                 else:
                     for query in range(queries):
                         far = cells[query] * rate[query]

@@ -50,8 +50,11 @@ def sample_rows(source: Any, count: int) -> Any:
 class Rows:
     """A 2-D input of known shape: an array of any numeric type and order, CSR, or a data frame."""
 
-    def __init__(self, source: Any, name: str = "X", allow_nan: bool = False) -> None:
+    def __init__(
+        self, source: Any, name: str = "X", allow_nan: bool = False, checked: bool = False
+    ) -> None:
         self.source = source
+        self.checked = checked  # the values are known to be valid
         self.name = name
         self.allow_nan = allow_nan
         self.shape: tuple[int, int] = source.shape
@@ -78,7 +81,7 @@ class Rows:
             part = self.source
             if size < len(self):
                 part = getattr(part, "iloc", part)[span]
-            yield span, Rows(_numeric(part, self.name), self.name, self.allow_nan)
+            yield span, Rows(_numeric(part, self.name), self.name, self.allow_nan, self.checked)
 
     def read(self, span: slice = slice(None)) -> Any:
         """Rows in the kernels' form, with checked values. They may be the caller's own memory."""
@@ -120,7 +123,7 @@ class Rows:
         return out
 
     def _check_values(self, values: np.ndarray, given: np.dtype[Any]) -> None:
-        if given.kind == "f" and not np.isfinite(values).all():
+        if given.kind == "f" and not self.checked and not np.isfinite(values).all():
             if not self.allow_nan and np.isnan(values).any():
                 raise ValueError(
                     f"Input {self.name} contains NaN. Drop those rows, or fill the gaps first, "
@@ -128,7 +131,8 @@ class Rows:
                 )
             if np.isinf(values).any():
                 raise ValueError(
-                    f"Input {self.name} contains infinity or a value too large for {values.dtype!r}."
+                    f"Input {self.name} contains infinity or a value too large for "
+                    f"{values.dtype!r}."
                 )
 
 

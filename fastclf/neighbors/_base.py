@@ -115,7 +115,8 @@ class Neighbors(Estimator):
             raise ValueError(
                 f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {count}, n_samples = {len(search.queries)}"
-                + ". Rows of weight 0 do not count." * (count < self.n_samples_fit_)
+                + ". Rows of weight 0 do not count."
+                * (count < self.n_samples_fit_)
             )
         return int(k)
 

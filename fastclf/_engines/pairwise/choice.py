@@ -15,6 +15,8 @@ from fastclf._engines.pairwise.sparse import SparseIndex
 from fastclf._engines.pairwise.tree import TreeIndex, suits_tree
 
 _MOST_GROWTH = 32  # dense bytes for each sparse entry
+# The inverted index has no bound for the largest gap, so there tiles win whatever they cost.
+_TILE_COSTS = {1: 0.02, 2: 0.003, np.inf: 0}
 
 
 def dense_if_faster(rows: Any, cost_per_feature: float) -> Any:
@@ -41,7 +43,7 @@ def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
     if not measure.is_compiled:
         return ForeignIndex(rows, measure)
     if sp.issparse(rows):
-        rows = dense_if_faster(rows, {1: 0.02, 2: 0.003}.get(int(min(measure.norm, 3)), 0))
+        rows = dense_if_faster(rows, _TILE_COSTS[measure.norm])
     if sp.issparse(rows):
         return SparseIndex(rows, measure)
     rows = np.require(rows, requirements="CAWE")  # a loaded model's may be a read-only map

@@ -26,8 +26,6 @@ from fastclf.kernels.cpu import PATH
 from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve
 from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, Source, panel_width
 
-_FLOAT_TERMS = {2.0: tiles.SquaredGaps, 1.0: tiles.Gaps, math.inf: tiles.LargestGap}
-_BYTE_TERMS = {1.0: tiles.ByteGaps, math.inf: tiles.LargestByteGap}
 _NO_CODES = Coded(np.empty((0, 0), np.uint8), np.empty((0, 3)))
 
 _PANEL_BYTES = 768 << 10
@@ -182,7 +180,7 @@ class _Block:
         return self._filter(Filter(panels, source, sieve), self._judges(source.scale, False))
 
     def by_bytes(self) -> np.ndarray:
-        panels = pack(_BYTE_TERMS[self.index.norm], self.request.queries)
+        panels = pack(tiles.BYTE_TERMS[self.index.norm], self.request.queries)
         return self._by_gaps(panels, as_stored(self.index.rows), 0)
 
     def by_floats(self) -> np.ndarray:
@@ -190,7 +188,7 @@ class _Block:
         with np.errstate(all="ignore"):
             placed = index.frame.place(self.request.queries)
             lengths = np.linalg.norm(placed, index.norm, axis=1)
-            panels = pack(_FLOAT_TERMS[index.norm], placed.astype(np.float32))
+            panels = pack(tiles.FLOAT_TERMS[index.norm], placed.astype(np.float32))
         # Rounding moves a row by UNIT_ROUNDOFF of its length, which is at most the query's length
         # plus their distance. The last term covers underflow.
         slack = np.where(lengths < 1e18, 4 * UNIT_ROUNDOFF * lengths + 1e-18, np.inf)

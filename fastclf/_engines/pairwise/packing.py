@@ -67,11 +67,16 @@ def as_stored(rows: np.ndarray) -> Source:
     return Source(rows, _NOTHING, np.zeros(rows.shape[1]), 1.0)
 
 
-def pair_sums(
-    panels: Panels, source: Source, span: slice, packed_count: int, dtype: Any = np.float64
-) -> np.ndarray:
-    """The sums of the source's rows in `span` (down) and the packed rows (across), as a view."""
+def padded_sums(panels: Panels, source: Source, span: slice, dtype: Any = np.float64) -> np.ndarray:
+    """The sums of the source's rows in `span` (down) and the packed rows (across), and padding."""
     count = span.stop - span.start
     out = np.empty((round_up(count, TILE_ROWS), panels.initial.shape[1]), dtype)
     sum_pairs(panels, source, span.start, count, new_strip(panels), out)
-    return out[:count, :packed_count]
+    return out
+
+
+def pair_sums(
+    panels: Panels, source: Source, span: slice, packed_count: int, dtype: Any = np.float64
+) -> np.ndarray:
+    """A view of `padded_sums` without the padding."""
+    return padded_sums(panels, source, span, dtype)[: span.stop - span.start, :packed_count]

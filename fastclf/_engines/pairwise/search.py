@@ -94,18 +94,18 @@ class Search(NamedTuple):
             rows=np.take_along_axis(rows, order, 1),
         )
 
-    def in_radius(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def in_radius(self, radii: np.ndarray, by_distance: bool) -> tuple[np.ndarray, ...]:
         """The distances, rows and offsets (as in CSR) of all rows within each query's radius."""
         self.within.prepare(len(self.queries), 0, self.workers)
         pieces: list[tuple[np.ndarray, ...]] = []
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(_BATCH_NEIGHBOURS):
-                pieces += self._in_radius(batch, span.start, radii[span])
+                pieces += self._in_radius(batch, span.start, radii[span], by_distance)
         distances, rows, counts = map(np.concatenate, zip(*pieces, strict=True))
         return distances, rows, np.concatenate([[0], np.cumsum(counts)])
 
     def _in_radius(
-        self, batch: Rows, first: int, radii: np.ndarray
+        self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool
     ) -> list[tuple[np.ndarray, ...]]:
         blocks, _, seconds = self._blocks(batch, _FIRST_RADIUS_ROOM)
         usual_room = min(_FIRST_RADIUS_ROOM, self.within.count)
@@ -113,28 +113,42 @@ class Search(NamedTuple):
         def answer(block: slice, room: int) -> tuple[np.ndarray, ...]:
             best = new_best(block.stop - block.start, room, radii[block].copy())
             self.within.answer(self._request(batch, first, block, best))
-            needed = int(best.counts.max())
-            if needed > room and not self.workers.stop[0]:
+            if self.workers.stop[0]:
+                return ()
+            if best.counts.max() > room:
                 return answer_in_pieces(block, best.counts)
-            sort_best(best)
-            filled = np.arange(room) < best.counts[:, None]
             self.workers.advance(len(best.counts))
-            return best.distances[filled], best.rows[filled], best.counts
+            return *_in_order(best, by_distance), best.counts
 
         def answer_in_pieces(block: slice, counts: np.ndarray) -> tuple[np.ndarray, ...]:
             """Search again, now that the counts are known, and remember to leave more room."""
             nonlocal usual_room
-            size = max(1, _BATCH_NEIGHBOURS // int(counts.max()))
-            usual_room = max(
-                usual_room, min(2 * int(counts.max()), _BATCH_NEIGHBOURS // len(counts))
-            )
+            most = int(counts.max())
+            usual_room = max(usual_room, min(2 * most, _BATCH_NEIGHBOURS // len(counts)))
             pieces = [
                 answer(slice(block.start + s.start, block.start + s.stop), max(1, counts[s].max()))
-                for s in spans(len(counts), size)
+                for s in spans(len(counts), max(1, _BATCH_NEIGHBOURS // most))
             ]
-            return tuple(map(np.concatenate, zip(*pieces, strict=True)))
+            return tuple(map(np.concatenate, zip(*pieces, strict=False)))
 
         return self.workers.map(lambda block: answer(block, usual_room), blocks, seconds)
+
+
+def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and rows found in a radius, query after query."""
+    if by_distance:
+        sort_best(best)
+    room = int(best.counts.max())
+    filled = np.arange(room) < best.counts[:, None]
+    distances, rows = best.distances[:, :room], best.rows[:, :room]
+    if by_distance:
+        return distances[filled], rows[filled]
+    # Each row carries its slot in its low bits, because NumPy sorts far faster than it argsorts.
+    keys = np.where(filled, rows << 32 | np.arange(room), NO_ROW)
+    keys.sort(axis=1)
+    keys = keys[filled]
+    firsts = np.repeat(np.arange(len(rows)) * best.rows.shape[1], best.counts)
+    return best.distances.ravel()[firsts + (keys & 0xFFFFFFFF)], keys >> 32
 
 
 def _check_found(best: Best, k: int) -> None:

@@ -57,7 +57,9 @@ class Windows(NamedTuple):
         rates = np.ascontiguousarray(rates.clip(5e-324, 1e308))
         sums, nearest = np.zeros((n_classes, *rates.shape)), np.full((n_classes, count), np.inf)
         densities = Densities(self.window, rates, sums, nearest, np.empty(count))
-        table = table_for(queries, Measure("sqeuclidean" if is_gaussian else "euclidean", {}), workers)
+        table = table_for(
+            queries, Measure("sqeuclidean" if is_gaussian else "euclidean", {}), workers
+        )
         size = _TABLE_CELLS // count
         size = size if is_sparse else min(size, 4 * _BLOCK_VALUES // width + 1)
         for span in spans(len(self.labels), round_up(size, 48)):

@@ -1,0 +1,32 @@
+"""scikit-learn's own tests, and its estimator checks, against our classes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sklearn.utils.estimator_checks import check_estimator
+
+from families import FAMILIES, SUBJECTS
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if FAMILIES[name].SKLEARN_MODULES])
+def test_installed_test_modules(family, tmp_path):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "sklearn_swap", "--family", family]
+    command += ["-p", "no:cacheprovider", "--tb=short", "--disable-warnings"]
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    print(run.stdout[-20_000:], run.stderr[-5_000:])
+    assert run.returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("subject", SUBJECTS, ids=str)
+def test_estimator_checks(subject):
+    results = check_estimator(
+        subject.estimator, expected_failed_checks=subject.failing_checks, on_fail=None
+    )
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert not failed, "\n".join(f"{name}: {error!r}" for name, error in failed.items())
+    assert sum(result["status"] == "passed" for result in results) > 20
