@@ -37,6 +37,7 @@ _TRAINING = [f"data_batch_{number}" for number in range(1, 6)]
 _TEST = ["test_batch"]
 _BATCH_NAME = re.compile(rf"({'|'.join(_TRAINING + _TEST)})(\.bin|\.pkl|\.pickle)?")
 _ARCHIVE_NAME = re.compile(r"cifar-10-(binary|python)\.(tar\.gz|tgz|tar)")
+_FALSE_HEADER = (MemoryError, OverflowError, RecursionError)  # tarfile believes any length or chain
 
 
 def load_cifar10(
@@ -108,9 +109,7 @@ def _tar_batches(path: Path) -> Iterator[tuple[str, Batch]]:
     """The batches in the archive's own order, so that it is decompressed once."""
     members: dict[str, str] = {}
     with reading(path), _open_tar(path) as archive:
-        for member in archive:
-            if member.size < 0:  # older versions of tarfile would go round in circles
-                raise tarfile.ReadError(f"{member.name} has a negative size")
+        while member := _next_member(archive):
             match = _BATCH_NAME.fullmatch(PurePosixPath(member.name).name)
             if not (match and member.isfile() and (file := archive.extractfile(member))):
                 continue
@@ -127,10 +126,20 @@ def _tar_batches(path: Path) -> Iterator[tuple[str, Batch]]:
 def _open_tar(path: Path) -> tarfile.TarFile:
     try:
         return tarfile.open(path)
-    except tarfile.ReadError as error:
+    except (tarfile.ReadError, *_FALSE_HEADER) as error:
         raise ValueError(
             "not a folder or an intact tar archive. For one batch file, use load_cifar10_batch"
         ) from error
+
+
+def _next_member(archive: tarfile.TarFile) -> tarfile.TarInfo | None:
+    try:
+        member = archive.next()
+    except _FALSE_HEADER as error:
+        raise tarfile.ReadError("a header is impossibly long") from error
+    if member and member.size < 0:  # older versions of tarfile would go round in circles
+        raise tarfile.ReadError(f"{member.name} has a negative size")
+    return member
 
 
 def _join(batches: list[Batch], flatten: bool, workers: Workers) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """What the readers share: their result, finding a set of files, and naming a bad one."""
 
-import gzip
 import lzma
 import os
 import re
@@ -16,7 +15,7 @@ import numpy as np
 PathLike = str | os.PathLike[str]
 
 CHUNK_BYTES = 1 << 18
-_DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zlib.error)
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zlib.error)
 
 
 class Dataset(NamedTuple):
@@ -34,6 +33,8 @@ def reading(name: object) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, not gzip's or bz2's
+            raise
         raise ValueError(f"{name}: the file is truncated or damaged ({error})") from error
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error

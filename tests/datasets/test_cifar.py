@@ -131,6 +131,15 @@ def test_absurd_member_size_is_refused(tmp_path, size, message):
         load_cifar10(tmp_path / "a.tar")
 
 
+@pytest.mark.parametrize("before", [b"", tarfile.TarInfo("a").tobuf()], ids=["first", "later"])
+def test_absurd_name_length_is_refused(tmp_path, before):
+    member = tarfile.TarInfo("name")
+    member.type, member.size = tarfile.GNUTYPE_LONGNAME, 2**70
+    write_files(tmp_path, {"a.tar": before + member.tobuf(tarfile.GNU_FORMAT)})
+    with pytest.raises(ValueError, match=r"damaged|intact tar"):
+        load_cifar10(tmp_path / "a.tar")
+
+
 def test_wrong_paths(tmp_path):
     with pytest.raises(FileNotFoundError, match="nowhere"):
         load_cifar10(tmp_path / "nowhere")
