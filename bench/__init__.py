@@ -1,0 +1,1 @@
+"""Races between fastclf and its peers. Run `python -m bench --help` in a checkout."""
