@@ -35,6 +35,7 @@ _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring thi
 _LARGEST_LATE_CODES = 64 << 20  # bytes that a search may add to the model
 # How many products of codes a tile sums in the time it takes to measure one for a single pair.
 _TILE_ADVANTAGE = 16 if PATH.byte_dot else 6
+_CODE_COST = 0.6 if HAS_COARSE_TILE else 1  # of the best scan without a projection
 
 
 def scattered_strips(count: int) -> np.ndarray:
@@ -81,19 +82,24 @@ class DenseIndex(Index):
         if HAS_COARSE_TILE and pays and not self.shortcut and self.rows.size <= _LARGEST_LATE_CODES:
             self.shortcut = Shortcut(self.frame.encode(self.source, workers, coarse=True), None)
 
-    def _try_projection(self, n_queries: int, k: int, workers: Workers) -> None:
-        """Costs are for one query, in products of codes summed by a tile."""
+    def _saving(self, n_queries: int) -> float:
+        """The share of the tile's work that a projection saves, if every pair could be skipped."""
         count, width = self.count, self.width
-        without = count * width * (0.6 if HAS_COARSE_TILE else 1)
-        cost = count * SKETCH_WIDTH + DIRECTIONS * width * (
-            1 + (count + 8 * SAMPLE_ROWS) / n_queries
+        sketching = DIRECTIONS * width * (1 + (count + 8 * SAMPLE_ROWS) / n_queries)
+        return 1 - (count * SKETCH_WIDTH + sketching) / (count * width * _CODE_COST)
+
+    def _projection_may_pay(self, n_queries: int) -> bool:
+        fits = (
+            self.count >= 2 * SAMPLE_ROWS and self.width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
         )
-        fits = count >= 2 * SAMPLE_ROWS and width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
-        if self.metric.p != 2 or not fits or cost > 0.45 * without:
+        return self.metric.p == 2 and fits and self._saving(n_queries) > 0.55
+
+    def _try_projection(self, n_queries: int, k: int, workers: Workers) -> None:
+        if not self._projection_may_pay(n_queries):
             return
         self._projection = projection = self._projection or Projection(self.coded, workers)
-        survivors = count * projection.surviving_share(min(1.0, (k or 16) / count))
-        if cost + survivors * width * _TILE_ADVANTAGE < without:
+        survivors = projection.surviving_share(min(1.0, (k or 16) / self.count))
+        if survivors * _TILE_ADVANTAGE <= _CODE_COST * max(0, self._saving(n_queries)):
             self.shortcut = Shortcut(projection.apply(self.coded, workers), projection)
 
     def answer(self, request: Request) -> None:

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+import twins
+from fastclf import pairwise_distances
+from fastclf._engines.pairwise import matrix
+
+pytestmark = pytest.mark.vectors
+
+METRICS = ["euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine"]
+
+
+def assert_close(found, expected, metric):
+    np.testing.assert_allclose(found, expected, rtol=1e-13, atol=1e-14 * (metric == "cosine"))
+    np.testing.assert_array_equal(found[expected == 0], 0)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@given(twins.training_and_queries(counts=(1, 7, 49, 200)))
+def test_dense_rows(metric, rows):
+    X, Q = rows
+    assert_close(pairwise_distances(Q, X, metric), twins.distances(Q, X, metric), metric)
+
+
+@pytest.mark.parametrize("metric", METRICS[:1] + METRICS[2:])
+@given(twins.training_and_queries(counts=(1, 7, 49)), st.integers(1, 3))
+def test_sparse_rows(metric, rows, sides):
+    forms = [sp.csr_array(part) if sides >> i & 1 else part for i, part in enumerate(rows)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matrix, "dense_if_faster", lambda rows, _: rows)
+        assert_close(pairwise_distances(*forms, metric), twins.distances(*rows, metric), metric)
+
+
+@pytest.mark.parametrize("kind", ["bytes", "offset"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_matrix_of_one_set_is_symmetric_with_a_zero_diagonal(kind, metric, monkeypatch):
+    monkeypatch.setattr(matrix, "_BLOCK_VALUES", 1 << 12)
+    X = twins.KINDS[kind](np.random.default_rng(0), (333, 60))
+    found = pairwise_distances(X, metric=metric)
+    assert_close(found, twins.distances(X, X, metric), metric)
+    np.testing.assert_array_equal(found, found.T)
+
+
+def test_parameters_and_other_metrics():
+    X, Y = np.split(np.random.default_rng(0).random((30, 5)), [10])
+    for metric, parameters in [("minkowski", {"p": 3}), ("canberra", {}), ("hamming", {})]:
+        found = pairwise_distances(X, Y, metric, **parameters)
+        np.testing.assert_allclose(found, cdist(X, Y, metric, **parameters))
+    np.testing.assert_allclose(pairwise_distances(X, Y, squared=True), cdist(X, Y, "sqeuclidean"))
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match="Incompatible dimension"):
+        pairwise_distances(np.ones((2, 3)), np.ones((2, 4)))
+    with pytest.raises(ValueError, match="Input Y contains NaN"):
+        pairwise_distances([[1.0]], [[np.nan]])
+    with pytest.raises(ValueError, match="no parameter 'p'"):
+        pairwise_distances([[1.0]], metric="cosine", p=3)

@@ -1,0 +1,151 @@
+"""Every index gives, bit for bit, what measuring all pairs gives."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import twins
+from fastclf import NearestNeighbors
+from fastclf._core import workers
+from fastclf._engines.pairwise import choice, dense, search
+from fastclf._engines.pairwise.sparse import SparseIndex
+from fastclf._engines.pairwise.tree import TreeIndex
+
+pytestmark = pytest.mark.vectors
+
+METRICS = ["euclidean", "manhattan", "chebyshev", "cosine"]
+
+
+def assert_exact(model, X, Q, k, metric="euclidean"):
+    expected = twins.nearest(twins.distances(Q, X, metric), k)
+    for found, right in zip(model.kneighbors(Q, k), expected, strict=True):
+        np.testing.assert_array_equal(found, right)
+
+
+def assert_exact_in_radius(model, X, Q, k, metric):
+    table = twins.distances(Q, X, metric)
+    radii = twins.nearest(table, k)[0][:, -1]
+    for own, radius, found, rows in zip(
+        table, radii, *model.radius_neighbors(Q, radii), strict=True
+    ):
+        np.testing.assert_array_equal(rows, np.flatnonzero(own <= radius))
+        np.testing.assert_array_equal(found, own[rows])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@settings(max_examples=120)
+@given(twins.training_and_queries(), st.sampled_from([1, 3, 10, 150]))
+def test_dense_rows(metric, rows, k):
+    X, Q = rows
+    model, k = NearestNeighbors(metric=metric).fit(X), min(k, len(X))
+    assert_exact(model, X, Q, k, metric)
+    assert_exact_in_radius(model, X, Q, k, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@given(twins.training_and_queries(), st.sampled_from([1, 3, 10]), twins.seeds)
+def test_sparse_rows(metric, rows, k, seed):
+    rng = np.random.default_rng(seed)
+    X, Q = (part * (rng.random(part.shape) < rng.choice([0.02, 0.3])) for part in rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(choice, "dense_if_faster", lambda rows, _: rows)
+        model, k = NearestNeighbors(metric=metric).fit(sp.csr_array(X)), min(k, len(X))
+    assert isinstance(model._derived, SparseIndex)
+    assert_exact(model, X, Q, k, metric)
+    assert_exact_in_radius(model, X, Q, k, metric)
+
+
+@pytest.mark.parametrize("p", [0.5, 1.5, 2.7, 3, 20])
+@pytest.mark.parametrize("width", [3, 40])
+def test_minkowski(p, width):
+    X, Q = np.split(np.random.default_rng(0).normal(size=(900, width)), [800])
+    right = twins.nearest(twins.distances(Q, X, "minkowski", p), 4)
+    found = NearestNeighbors(p=p).fit(X).kneighbors(Q, 4)
+    np.testing.assert_array_equal(found[1], right[1])
+    np.testing.assert_allclose(found[0], right[0], rtol=1e-13)
+
+
+@pytest.mark.parametrize("kind", twins.KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_through_a_projection(kind, metric, monkeypatch):
+    """The projection is forced, also on rows that it does not suit."""
+    monkeypatch.setattr(dense.DenseIndex, "_projection_may_pay", lambda *_: True)
+    monkeypatch.setattr(dense.Projection, "surviving_share", lambda *_: 0)
+    X, Q = np.split(twins.KINDS[kind](np.random.default_rng(1), (1440, 210)), [1400])
+    model = NearestNeighbors(metric=metric).fit(X)
+    assert_exact(model, X, Q, 5, metric)
+    assert model._derived.shortcut.projection
+
+
+@pytest.mark.parametrize("kind", twins.KINDS)
+@pytest.mark.parametrize("width", [3, 7, 20])
+def test_many_rows(kind, width):
+    """Enough rows and queries for deep trees, coarse codes and full lists."""
+    X, Q = np.split(twins.KINDS[kind](np.random.default_rng(2), (17_300, width)), [17_000])
+    model = NearestNeighbors().fit(X)
+    assert isinstance(model._derived, TreeIndex) == (width < 20)
+    right = twins.nearest(twins.distances(Q[:12], X), 6)
+    for found, expected in zip(model.kneighbors(Q, 6), right, strict=True):
+        np.testing.assert_array_equal(found[:12], expected)
+
+
+@pytest.mark.parametrize("kind", ["extreme bytes", "offset"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_100_000_features(kind, metric):
+    X, Q = np.split(twins.KINDS[kind](np.random.default_rng(3), (30, 100_000)), [12])
+    X[0], X[1], Q[0] = X.min(), X.max(), X.max()
+    table = np.array([np.linalg.norm(X - q, 2 - (metric == "manhattan"), 1) for q in Q * 1.0])
+    found = NearestNeighbors(metric=metric).fit(X).kneighbors(Q, 12)
+    np.testing.assert_array_equal(found, twins.nearest(table, 12))
+
+
+@pytest.mark.parametrize("width", [2, 40])
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**-530, 2.0**530, 2.0**1000])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_squares_that_leave_float64(width, scale, form, monkeypatch):
+    monkeypatch.setattr(choice, "dense_if_faster", lambda rows, _: rows)
+    X, Q = np.split(np.random.default_rng(4).normal(size=(340, width)), [300])
+    for metric, factor in [("euclidean", scale), ("cosine", 1)]:
+        right = twins.nearest(twins.distances(Q, X, metric), 3)
+        found = NearestNeighbors(metric=metric).fit(form(X * scale)).kneighbors(Q * scale, 3)
+        np.testing.assert_array_equal(found[1], right[1])
+        np.testing.assert_allclose(found[0] / factor, right[0], rtol=1e-13, atol=1e-15)
+
+
+def test_a_distance_beyond_float64_is_an_error():
+    with pytest.raises(ValueError, match="overflows"):
+        NearestNeighbors(n_neighbors=1).fit([[1.5e308]]).kneighbors([[-1.5e308]])
+
+
+@pytest.mark.parametrize("width", [3, 50])
+@pytest.mark.parametrize("n_queries", [1, 400])
+def test_threads_and_batches_change_nothing(width, n_queries, monkeypatch):
+    rows = np.random.default_rng(5).integers(3, size=(6000 + n_queries, width))
+    X, Q = np.split(rows, [6000])
+    monkeypatch.setattr(workers, "INLINE_SECONDS", 0)
+    monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
+    monkeypatch.setattr(search, "_BATCH_NEIGHBOURS", 900)
+    model = NearestNeighbors().fit(X)
+    assert_exact(model, X, Q, 7)
+    assert_exact_in_radius(model, X, Q, 100, "euclidean")
+
+
+@given(twins.training_and_queries(counts=(2, 49, 300)), st.sampled_from([np.asarray, sp.csr_array]))
+def test_leaving_one_out(rows, form):
+    X, k = rows[0], min(4, len(rows[0]) - 1)
+    table = twins.distances(X, X)
+    np.fill_diagonal(table, np.inf)
+    found = NearestNeighbors().fit(form(X)).kneighbors(None, k)
+    np.testing.assert_array_equal(found, twins.nearest(table, k))
+
+
+def test_two_billion_sparse_features():
+    rng = np.random.default_rng(6)
+    narrow = sp.random_array((300, 64), density=0.05, format="csr", rng=rng)
+    columns = np.arange(64) * (16 << 21) + np.arange(64) % 16
+    wide = sp.csr_array((narrow.data, columns[narrow.indices], narrow.indptr), (300, 2**31 - 1))
+    table = twins.distances(narrow[20:].toarray(), narrow[:20].toarray())
+    found = NearestNeighbors().fit(wide[:20]).kneighbors(wide[20:], 3)
+    np.testing.assert_array_equal(found, twins.nearest(table, 3))
