@@ -33,36 +33,69 @@ class Coded(NamedTuple):
     facts: np.ndarray  # (row, [STEP, SQUARES of the coded row, SLACK]) float64
 
 
+def _add_code_products(emit: Emitter, sums: list[Value], a: Value, b: Value) -> list[Value]:
+    """Two vectors of sums, whose difference gains the products of two vectors of codes."""
+    build, count = emit.ir, a.type.count
+    if "x86" in PATH.byte_dot:  # unsigned times signed bytes
+        zeros = emit.splat(I8(CODE_ZERO), count)
+        signed = build.xor(b, zeros)
+        pairs = zip(sums, (a, zeros), strict=True)
+        return [emit.call(PATH.byte_dot, old.type, old, left, signed) for old, left in pairs]
+    products = []
+    for half in (range(count // 2), range(count // 2, count)):
+        words = (build.zext(emit.pick(v, half), ir.VectorType(I16, len(half))) for v in (a, b))
+        zeros = emit.splat(I16(CODE_ZERO), len(half))
+        products.append(emit.word_dot(*(build.sub(v, zeros) for v in words)))
+    return [build.add(sums[0], products[0]), build.sub(sums[1], products[1])]
+
+
 @emitted(types.int64)
 def code_product(emit: Emitter, kinds: Any, a: Value, b: Value, coming: Value) -> Value:
     """The exact dot product of two rows of codes, while the row `coming` is fetched."""
-    build, lanes = emit.ir, PATH.bits // 16
-    length = emit.length(kinds[0], a)
-    whole = build.and_(length, I64(-2 * lanes))
+    build, lanes = emit.ir, PATH.bits // 8
+    length, vector = emit.length(kinds[0], a), ir.VectorType(I8, lanes)
+    rows = emit.address(kinds[0], a), emit.address(kinds[1], b)
+    zeros = ir.VectorType(I32, lanes // 4)(None)
 
-    def read(side: int, j: Value, count: int) -> Value:
-        loaded = emit.load(emit.address(kinds[side], (a, b)[side]), j, ir.VectorType(I8, count))
-        words = build.zext(loaded, ir.VectorType(I16, count))
-        return build.sub(words, emit.splat(I16(CODE_ZERO), count))
+    def vectors_step(j: Value, sums: list[Value]) -> list[Value]:
+        updated = []
+        for chain in range(len(sums) // 2):
+            at = build.add(j, I64(chain * lanes))
+            if chain * lanes % 64 == 0:
+                emit.prefetch(emit.address(kinds[2], coming), at)
+            pair = (emit.load(row, at, vector) for row in rows)
+            updated += _add_code_products(emit, sums[2 * chain : 2 * chain + 2], *pair)
+        return updated
 
-    def vector_step(j: Value, sums: list[Value]) -> list[Value]:
-        emit.prefetch(emit.address(kinds[2], coming), j)
-        for at in (j, build.add(j, I64(lanes))):
-            sums = [build.add(sums[0], emit.word_dot(read(0, at, lanes), read(1, at, lanes)))]
-        return sums
+    def add_up(total: list[Value], sums: list[Value]) -> list[Value]:
+        return [build.add(total[0], build.sext(emit.halve(build.sub(*sums), build.add), I64))]
 
     def block_step(start: Value, total: list[Value]) -> list[Value]:
         stop = emit.math("smin", build.add(start, I64(_SUMMED_AT_ONCE)), whole)
-        zeros = ir.VectorType(I32, lanes // 2)(None)
-        sums = emit.fold(start, stop, 2 * lanes, [zeros], vector_step)
-        return [build.add(total[0], build.sext(emit.halve(sums[0], build.add), I64))]
+        chained = build.and_(stop, I64(-2 * lanes))
+        sums = emit.fold(start, chained, 2 * lanes, [zeros] * 4, vectors_step)
+        sums = [build.add(sums[0], sums[2]), build.add(sums[1], sums[3])]
+        return add_up(total, emit.fold(chained, stop, lanes, sums, vectors_step))
+
+    whole = build.and_(length, I64(-lanes))
+    total = emit.fold(I64(0), whole, _SUMMED_AT_ONCE, [I64(0)], block_step)
+
+    def last_vector_step(_: Value, total: list[Value]) -> list[Value]:
+        """The rows' last vector, with the codes that are already summed set to zero."""
+        start = build.sub(length, I64(lanes))
+        summed = emit.splat(build.trunc(build.sub(whole, start), I8), lanes)
+        is_new = build.icmp_signed(">=", vector(list(range(lanes))), summed)
+        left, right = (emit.load(row, start, vector) for row in rows)
+        right = build.select(is_new, right, emit.splat(I8(CODE_ZERO), lanes))
+        return add_up(total, _add_code_products(emit, [zeros] * 2, left, right))
 
     def scalar_step(j: Value, total: list[Value]) -> list[Value]:
-        product = build.extract_element(build.mul(read(0, j, 1), read(1, j, 1)), I32(0))
-        return [build.add(total[0], build.sext(product, I64))]
+        pair = (build.sub(build.zext(emit.load(row, j, I8), I64), I64(CODE_ZERO)) for row in rows)
+        return [build.add(total[0], build.mul(*pair))]
 
-    total = emit.fold(I64(0), whole, _SUMMED_AT_ONCE, [I64(0)], block_step)
-    return emit.fold(whole, length, 1, total, scalar_step)[0]
+    short = build.icmp_signed("==", whole, I64(0))
+    total = emit.fold(build.select(short, length, whole), length, lanes, total, last_vector_step)
+    return emit.fold(I64(0), build.select(short, length, I64(0)), 1, total, scalar_step)[0]
 
 
 @emitted(types.float32)

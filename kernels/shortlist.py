@@ -20,7 +20,7 @@ from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import kernel
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, sum_strip
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
-from fastclf.kernels.vectors import F32, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
+from fastclf.kernels.vectors import F32, I32, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
 
 SIEVE_LANES = 32
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
@@ -56,6 +56,13 @@ class Scratch(NamedTuple):
     lanes: np.ndarray  # ([_OFFSET, _FACTOR, _REACH], as many queries) float32
 
 
+class Seeds(NamedTuple):
+    """Rows are dealt in turn into piles, and each query keeps its most promising row of each."""
+
+    keys: np.ndarray  # (pile, as many queries as `Scratch.sums`) float32; starts as inf
+    rows: np.ndarray  # int32
+
+
 @emitted(types.int64)
 def _passing(
     emit: Emitter,
@@ -81,6 +88,36 @@ def _passing(
     return build.zext(build.bitcast(passing, ir.IntType(SIEVE_LANES)), I64)
 
 
+@emitted(types.void)
+def _keep_lower(
+    emit: Emitter,
+    kinds: Any,
+    sums: Value,
+    lanes: Value,
+    factor: Value,
+    squares: Value,
+    row: Value,
+    keys: Value,
+    rows: Value,
+) -> None:
+    """Put the row on top of the pile of each query for which it is more promising."""
+    build, vector = emit.ir, ir.VectorType(F32, SIEVE_LANES)
+    keys_at, rows_at = emit.address(kinds[5], keys), emit.address(kinds[6], rows)
+    factor, squares = emit.splat(factor, SIEVE_LANES), emit.splat(squares, SIEVE_LANES)
+    row = emit.splat(build.trunc(row, I32), SIEVE_LANES)
+
+    def step(first: Value, _: list[Value]) -> list[Value]:
+        factors = emit.load(emit.address(kinds[1], lanes, I64(_FACTOR)), first, vector)
+        scaled = build.fmul(emit.load(emit.address(kinds[0], sums), first, vector), factors)
+        key, old = emit.math("fmuladd", scaled, factor, squares), emit.load(keys_at, first, vector)
+        lower = build.fcmp_ordered("<", key, old)
+        emit.store(keys_at, first, build.select(lower, key, old))
+        emit.store(rows_at, first, build.select(lower, row, emit.load(rows_at, first, row.type)))
+        return []
+
+    emit.fold(I64(0), emit.length(kinds[5], keys), SIEVE_LANES, [], step)
+
+
 @kernel
 def scan(
     panels: Panels,
@@ -89,14 +126,18 @@ def scan(
     strips: np.ndarray,
     groups: Groups,
     lists: Lists,
+    seeds: Seeds,
     scratch: Scratch,
     stop: np.ndarray,
 ) -> int:
-    """Scan the strips that start at the given rows until a list is full; return how many."""
+    """Scan the strips that start at the given rows until a list is full; return how many.
+
+    If `seeds` has piles, it is filled instead of the lists.
+    """
     lanes, limits, counts = scratch.lanes, lists.limits, lists.counts
     shrink, grow = 1 - sieve.rounding, 1 + sieve.rounding
     full = lists.rows.shape[1] - STRIP_ROWS
-    coded = len(sieve.row_facts) > 0
+    coded, pile = len(sieve.row_facts) > 0, 0
     for query in range(lanes.shape[1]):
         offset, factor, far = np.inf, 0.0, 0.0
         if query < len(limits) and limits[query] != ABANDONED:
@@ -117,6 +158,10 @@ def scan(
                 factor, squares, slack = -2 * facts[STEP], facts[SQUARES] * shrink, facts[SLACK]
             sums = scratch.sums[row - first]
             singles = np.float32(factor), np.float32(squares), np.float32(slack * grow)
+            if len(seeds.keys):
+                pile = pile + 1 if pile + 1 < len(seeds.keys) else 0
+                _keep_lower(sums, lanes, singles[0], singles[1], row, seeds.keys[pile], seeds.rows[pile])
+                continue
             for lane in range(0, len(limits), SIEVE_LANES):
                 mask = _passing(sums, lanes, lane, singles[0], singles[1], singles[2])
                 while mask:
@@ -161,7 +206,13 @@ class Ledger(NamedTuple):
 
 @kernel
 def review(
-    judges: Judges, ledger: Ledger, lists: Lists, best: Best, longer_than: int, stop: np.ndarray
+    judges: Judges,
+    ledger: Ledger,
+    lists: Lists,
+    best: Best,
+    longer_than: int,
+    passes: int,
+    stop: np.ndarray,
 ) -> None:
     """Measure entries until no list is longer than given.
 
@@ -170,10 +221,11 @@ def review(
     """
     metric, scale, (codes, facts) = judges.metric, judges.scale, judges.coded_rows
     picks, lowest, width = ledger.picks, ledger.heaps[-1], judges.rows.shape[1]
+    first_stage = 0 if len(codes) else 2
     for query in range(len(lists.counts)):
         bounds, rows, uppers = lists.bounds[query], lists.rows[query], ledger.heaps[query]
         count, limit, budget = lists.counts[query], lists.limits[query], ledger.budgets[query]
-        for stage in range(0 if len(codes) else 2, 4):
+        for stage in range(first_stage, smaller(first_stage + passes, 4)):
             if count <= longer_than:
                 break
             exactly, cutoff, picked = stage >= 2, limit, 0

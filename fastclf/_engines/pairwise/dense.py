@@ -35,6 +35,8 @@ _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring thi
 _LARGEST_LATE_CODES = 64 << 20  # bytes that a search may add to the model
 # How many products of codes a tile sums in the time it takes to measure one for a single pair.
 _TILE_ADVANTAGE = 16 if PATH.byte_dot else 6
+_SHORTCUT_LOOSENESS = 16
+_LEAST_SAVING = 0.55 if HAS_COARSE_TILE else 0.68
 _CODE_COST = 0.6 if HAS_COARSE_TILE else 1  # of the best scan without a projection
 
 
@@ -92,7 +94,7 @@ class DenseIndex(Index):
         fits = (
             self.count >= 2 * SAMPLE_ROWS and self.width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
         )
-        return self.metric.p == 2 and fits and self._saving(n_queries) > 0.55
+        return self.metric.p == 2 and fits and self._saving(n_queries) > _LEAST_SAVING
 
     def _try_projection(self, n_queries: int, k: int, workers: Workers) -> None:
         if not self._projection_may_pay(n_queries):
@@ -161,7 +163,8 @@ class _Block:
         needed = 64 + 16 * self.request.best.rows.shape[1]
         budget += needed * (index.width * index.rows.itemsize + OVERHEAD)
         judges = self._judges(index.frame.scale, by_codes=True)
-        return self._filter(Filter(panels, as_stored(rows.codes), sieve), judges, budget)
+        looseness = 1 if rows is index.coded else _SHORTCUT_LOOSENESS
+        return self._filter(Filter(panels, as_stored(rows.codes), sieve, looseness), judges, budget)
 
     def by_shortcut(self) -> np.ndarray:
         assert self.index.shortcut

@@ -1,5 +1,6 @@
 """Running one filter over a block of queries: scan, review, and scan on."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,21 +14,30 @@ from fastclf.kernels.shortlist import (
     Ledger,
     Lists,
     Scratch,
+    Seeds,
     Sieve,
     review,
     scan,
     set_limits,
 )
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source
-from fastclf.kernels.topk import ABSENT
+from fastclf.kernels.topk import ABSENT, NO_ROW
 
 UNLIMITED = np.iinfo(np.int64).max
+_LISTING_COST = 1500  # of a row that passes, as in `Filter.cost`
+_NO_SEEDS = Seeds(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32))
 
 
 class Filter(NamedTuple):
     panels: Panels
     source: Source
     sieve: Sieve
+    looseness: int = 1  # about how many rows pass for each that is wanted
+
+    @property
+    def cost(self) -> int:
+        """Of a pair of rows, in steps of a tile."""
+        return int(self.panels.values.shape[1]) + 6
 
 
 class Shortlists:
@@ -47,9 +57,38 @@ class Shortlists:
         heaps = np.full((count + 1, request.k), np.inf)
         self._ledger = Ledger(np.full(count, budget), heaps, np.empty(room + 1, np.uint32))
 
-    def _review(self, longer_than: int) -> None:
+    def _review(self, longer_than: int, passes: int = 4) -> None:
         best, stop = self._request.best, self._request.workers.stop
-        review(self._judges, self._ledger, self._lists, best, longer_than, stop)
+        review(self._judges, self._ledger, self._lists, best, longer_than, passes, stop)
+
+    def _list(self, rows: np.ndarray) -> None:
+        """Fill the lists with the same rows or, from a 2-D array, with each query's own."""
+        lists, groups, length = self._lists, self._request.groups, rows.shape[-1]
+        lists.rows[:, :length], lists.bounds[:, :length], lists.counts[:] = rows, 0, length
+        if len(groups.of_row):
+            own = groups.of_row[rows]
+            lists.bounds[:, :length][(own == ABSENT) | (own == groups.of_query[:, None])] = np.nan
+
+    def _seed(self, by: Filter, strips: np.ndarray, scratch: Scratch) -> None:
+        """Set low limits from a sample's most promising rows, then forget those rows.
+
+        Picking them takes no branch, whereas each row that passes a loose limit takes a wrong one.
+        """
+        request, count = self._request, len(self._request.queries)
+        piles = min(2 * request.k + by.looseness, self._length)
+        sampled = math.sqrt(_LISTING_COST * request.k * by.looseness * len(strips) * STRIP_ROWS / by.cost)
+        strips = strips[: max(int(sampled), 2 * piles) // STRIP_ROWS + 1]
+        shape = piles, scratch.sums.shape[1]
+        seeds = Seeds(aligned_zeros(shape, np.float32), aligned_zeros(shape, np.int32))
+        seeds.keys.fill(np.inf)
+        scan(*by[:3], strips, request.groups, self._lists, seeds, scratch, request.workers.stop)
+        self._list(seeds.rows[:, :count].T)
+        self._lists.bounds[:, :piles][seeds.keys[:, :count].T == np.inf] = np.nan
+        self._review(0, passes=1)
+        self._lists.counts.fill(0)
+        self._ledger.heaps.fill(np.inf)
+        request.best.distances.fill(np.inf)
+        request.best.rows.fill(NO_ROW)
 
     def filter(self, by: Filter, strips: np.ndarray) -> np.ndarray:
         """Search the strips through a filter. Returns the queries that ran out of budget."""
@@ -60,22 +99,18 @@ class Shortlists:
             aligned_zeros((STRIP_ROWS, columns), np.float32),
             aligned_zeros((3, columns), np.float32),
         )
+        if request.k and len(strips) * STRIP_ROWS > 4 * self._length:
+            self._seed(by, strips, scratch)
         while len(strips) and not stop[0] and lists.limits.max() > ABANDONED:
-            strips = strips[scan(*by, strips, request.groups, lists, scratch, stop) :]
+            done = scan(*by[:3], strips, request.groups, lists, _NO_SEEDS, scratch, stop)
+            strips = strips[done:]
             self._review(self._length // 3 if len(strips) else 0)
         return np.flatnonzero(lists.limits == ABANDONED)
 
     def measure_all(self, strips: np.ndarray, n_rows: int) -> None:
         """Search the strips without a filter."""
-        lists, groups = self._lists, self._request.groups
         at_once = self._length // STRIP_ROWS
         for start in range(0, len(strips), at_once):
             rows = (strips[start : start + at_once, None] + np.arange(STRIP_ROWS)).ravel()
-            rows = rows[rows < n_rows]
-            lists.rows[:, : len(rows)], lists.bounds[:, : len(rows)] = rows, 0
-            if len(groups.of_row):
-                own = groups.of_row[rows]
-                hidden = (own == ABSENT) | (own == groups.of_query[:, None])
-                lists.bounds[:, : len(rows)][hidden] = np.nan
-            lists.counts[:] = len(rows)
+            self._list(rows[rows < n_rows])
             self._review(0)

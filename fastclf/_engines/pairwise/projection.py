@@ -17,7 +17,7 @@ from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.frames import Frame
 from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, pack, pair_sums, round_up
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, encode
-from fastclf.kernels.dense import orthonormalise
+from fastclf.kernels.dense import ROW_MULTIPLE, orthonormalise
 from fastclf.kernels.tiles import CODE_ZERO, CodeProducts
 
 DIRECTIONS = 128
@@ -32,24 +32,29 @@ _PIECE_ROWS = 240
 
 
 def _products(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
-    """The exact a @ b.T of codes."""
-    panels, seconds = pack(CodeProducts, b), a.size * len(b) * 1e-11
-    pieces = spans(len(a), -(-len(a) // workers.threads_for(seconds)))
-    return np.concatenate(
-        workers.map(lambda span: pair_sums(panels, as_stored(a), span, len(b)), pieces, seconds)
-    )
+    """The exact b @ a.T of codes; `a` may be a transposed view."""
+    panels, out = pack(CodeProducts, b), np.empty((len(b), len(a)))
+
+    def fill(span: slice) -> None:
+        piece = as_stored(np.ascontiguousarray(a[span]))
+        out[:, span] = pair_sums(panels, piece, slice(0, len(piece.rows)), len(b)).T
+
+    workers.map(fill, spans(len(a), _PIECE_ROWS), a.size * len(b) * 5e-12)
+    return out
 
 
-def _orthonormal_codes(columns: np.ndarray) -> np.ndarray:
-    """Nearly orthogonal rows of codes, all with one step, that span the columns."""
-    padded = aligned_zeros((columns.shape[1], round_up(len(columns), 32) + 16), np.float32)
-    rows = padded[:, : len(columns)]
-    rows[...] = columns.T
+def _orthonormal_codes(spanning: np.ndarray) -> np.ndarray:
+    """Nearly orthogonal rows of codes, all with one step, that span the given rows."""
+    count, width = spanning.shape
+    padded = aligned_zeros((count, round_up(width, ROW_MULTIPLE)), np.float32)
+    rows = padded[:, :width]
+    rows[...] = spanning
     orthonormalise(padded)
     # A rotation evens out the entries of the rows and of sketches, which suits a shared step.
     rows = scipy.fft.dct(rows, norm="ortho", axis=0, overwrite_x=True)
     rows *= 127 / max(rows.max(), -rows.min(), 1e-30)
-    return (rows + (CODE_ZERO + 0.5)).astype(np.uint8, order="C")
+    rows += CODE_ZERO + 0.5
+    return rows.astype(np.uint8, order="C")
 
 
 def _spectral_norm_bound(basis: np.ndarray, workers: Workers) -> float:
@@ -76,7 +81,7 @@ class Projection:
         picked = sample_rows(np.arange(len(coded.codes)), _HELD_OUT + SAMPLE_ROWS)
         sample = coded.codes[picked[_HELD_OUT:]]
         mixtures = _orthonormal_codes(_products(sample, sample[:DIRECTIONS], workers))
-        basis = _orthonormal_codes(_products(sample.T.copy(), mixtures, workers))
+        basis = _orthonormal_codes(_products(sample.T, mixtures, workers))
         self._panels = pack(CodeProducts, basis)
         self._norm = _spectral_norm_bound(basis, workers)
         held_out = Coded(*(part[picked[:_HELD_OUT]] for part in coded))
