@@ -41,7 +41,7 @@ def orthonormalise(rows: np.ndarray) -> None:
     for i in range(len(rows)):
         row, product, before = rows[i], np.float32(0), 0.0
         for earlier in range(i + 1):
-            before += product * product
+            before += float(product * product)
             product = _add_then_dot(row, -product, rows[earlier - 1], rows[earlier])
         factor = np.float32(1 / math.sqrt(product) if product > 1e-10 * before else 0)
         for j in range(len(row)):

@@ -100,10 +100,10 @@ def split_nodes(
                 position -= start
                 for i in range(len(values)):
                     targets[i] = (values[i] < pivot) | ((values[i] == pivot) & (i < position))
-                    lower += np.int64(targets[i])
+                    lower += int(np.int64(targets[i]))
                 left, right = start, start + lower
                 for i in range(len(targets)):
-                    goes_left = np.int64(targets[i])
+                    goes_left = int(np.int64(targets[i]))
                     targets[i] = right + ((left - right) & -goes_left)
                     left, right = left + goes_left, right + 1 - goes_left
                 for j in range(len(points)):

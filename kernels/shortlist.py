@@ -9,25 +9,26 @@ Bounds and limits are in the filter's norm, times the source's scale.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, code_product
 from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import kernel
-from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, sum_strip
+from fastclf.kernels.sieve import CHUNK, FACTOR, OFFSET, REACH, Seeds, Sums, deal, sift
+from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, stage, sum_staged
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
-from fastclf.kernels.vectors import F32, I32, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
+from fastclf.kernels.vectors import (
+    larger,
+    lowest_bit,
+    smaller,
+)
 
-SIEVE_LANES = 32
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
 ABANDONED = -np.inf  # the limit of a query that has spent its budget
 _LARGEST_BOUND = 1e18  # its square fits float32; a limit above it lets every row through
 _ROUND_DOWN = 1 - 2.0**-22  # a bound times this is still a bound as a float32
-_OFFSET, _FACTOR, _REACH = range(3)
 
 
 class Lists(NamedTuple):
@@ -52,70 +53,9 @@ class Sieve(NamedTuple):
 
 class Scratch(NamedTuple):
     strip: np.ndarray
-    sums: np.ndarray  # (STRIP_ROWS, queries rounded up to panels and SIEVE_LANES) float32
-    lanes: np.ndarray  # ([_OFFSET, _FACTOR, _REACH], as many queries) float32
-
-
-class Seeds(NamedTuple):
-    """Rows are dealt in turn into piles, and each query keeps its most promising row of each."""
-
-    keys: np.ndarray  # (pile, as many queries as `Scratch.sums`) float32; starts as inf
-    rows: np.ndarray  # int32
-
-
-@emitted(types.int64)
-def _passing(
-    emit: Emitter,
-    kinds: Any,
-    sums: Value,
-    lanes: Value,
-    first: Value,
-    factor: Value,
-    squares: Value,
-    slack: Value,
-) -> Value:
-    """A bit for each of SIEVE_LANES queries from `first`, clear if the row is out of reach."""
-    build, vector = emit.ir, ir.VectorType(F32, SIEVE_LANES)
-    offsets, factors, reaches = (
-        emit.load(emit.address(kinds[1], lanes, I64(field)), first, vector)
-        for field in (_OFFSET, _FACTOR, _REACH)
-    )
-    scaled = build.fmul(emit.load(emit.address(kinds[0], sums), first, vector), factors)
-    key = emit.math("fmuladd", scaled, emit.splat(factor, SIEVE_LANES), offsets)
-    reaches = build.fadd(reaches, emit.splat(slack, SIEVE_LANES))
-    allowed = emit.math("fmuladd", reaches, reaches, emit.splat(build.fneg(squares), SIEVE_LANES))
-    passing = build.fcmp_unordered("<=", key, allowed)
-    return build.zext(build.bitcast(passing, ir.IntType(SIEVE_LANES)), I64)
-
-
-@emitted(types.void)
-def _keep_lower(
-    emit: Emitter,
-    kinds: Any,
-    sums: Value,
-    lanes: Value,
-    factor: Value,
-    squares: Value,
-    row: Value,
-    keys: Value,
-    rows: Value,
-) -> None:
-    """Put the row on top of the pile of each query for which it is more promising."""
-    build, vector = emit.ir, ir.VectorType(F32, SIEVE_LANES)
-    keys_at, rows_at = emit.address(kinds[5], keys), emit.address(kinds[6], rows)
-    factor, squares = emit.splat(factor, SIEVE_LANES), emit.splat(squares, SIEVE_LANES)
-    row = emit.splat(build.trunc(row, I32), SIEVE_LANES)
-
-    def step(first: Value, _: list[Value]) -> list[Value]:
-        factors = emit.load(emit.address(kinds[1], lanes, I64(_FACTOR)), first, vector)
-        scaled = build.fmul(emit.load(emit.address(kinds[0], sums), first, vector), factors)
-        key, old = emit.math("fmuladd", scaled, factor, squares), emit.load(keys_at, first, vector)
-        lower = build.fcmp_ordered("<", key, old)
-        emit.store(keys_at, first, build.select(lower, key, old))
-        emit.store(rows_at, first, build.select(lower, row, emit.load(rows_at, first, row.type)))
-        return []
-
-    emit.fold(I64(0), emit.length(kinds[5], keys), SIEVE_LANES, [], step)
+    sums: Sums
+    hits: np.ndarray
+    cards: np.ndarray
 
 
 @kernel
@@ -134,10 +74,10 @@ def scan(
 
     If `seeds` has piles, it is filled instead of the lists.
     """
-    lanes, limits, counts = scratch.lanes, lists.limits, lists.counts
+    cells, lanes, of_row = scratch.sums
+    limits, counts, hits = lists.limits, lists.counts, scratch.hits
     shrink, grow = 1 - sieve.rounding, 1 + sieve.rounding
-    full = lists.rows.shape[1] - STRIP_ROWS
-    coded, pile = len(sieve.row_facts) > 0, 0
+    full, pile = lists.rows.shape[1] - STRIP_ROWS, 0
     for query in range(lanes.shape[1]):
         offset, factor, far = np.inf, 0.0, 0.0
         if query < len(limits) and limits[query] != ABANDONED:
@@ -145,36 +85,38 @@ def scan(
             offset, factor = facts[SQUARES] * shrink, facts[STEP]
             far = (limits[query] + facts[SLACK]) * grow
             far = np.inf if far > _LARGEST_BOUND else far if sieve.squared else math.sqrt(far)
-        lanes[_OFFSET, query], lanes[_FACTOR, query], lanes[_REACH, query] = offset, factor, far
+        lanes[OFFSET, query], lanes[FACTOR, query], lanes[REACH, query] = offset, factor, far
     for done in range(len(strips)):
         first = strips[done]
         count = smaller(STRIP_ROWS, len(source.rows) - first)
-        sum_strip(panels, source, first, count, scratch.strip, scratch.sums)
+        stage(panels, source, first, count, scratch.strip)
+        for i in range(count):
+            offset, factor, far = 0.0, 1.0, 0.0
+            if len(sieve.row_facts):
+                facts = sieve.row_facts[first + i]
+                offset, factor, far = facts[SQUARES] * shrink, -2 * facts[STEP], facts[SLACK] * grow
+            of_row[i, OFFSET], of_row[i, FACTOR], of_row[i, REACH] = offset, factor, far
+            pile = pile + 1 if pile + 1 < len(seeds.keys) else 0
+            scratch.cards[i, 0], scratch.cards[i, 1] = pile, first + i
         longest = 0
-        for row in range(first, first + count):
-            factor, squares, slack = 1.0, 0.0, 0.0
-            if coded:
-                facts = sieve.row_facts[row]
-                factor, squares, slack = -2 * facts[STEP], facts[SQUARES] * shrink, facts[SLACK]
-            sums = scratch.sums[row - first]
-            singles = np.float32(factor), np.float32(squares), np.float32(slack * grow)
+        for origin in range(0, len(limits), CHUNK):
+            sum_staged(panels, origin, scratch.strip, count, cells)
             if len(seeds.keys):
-                pile = pile + 1 if pile + 1 < len(seeds.keys) else 0
-                _keep_lower(sums, lanes, singles[0], singles[1], row, seeds.keys[pile], seeds.rows[pile])
+                deal(scratch.sums, origin, count, scratch.cards, seeds)
                 continue
-            for lane in range(0, len(limits), SIEVE_LANES):
-                mask = _passing(sums, lanes, lane, singles[0], singles[1], singles[2])
+            for hit in hits[: sift(scratch.sums, origin, count, hits)]:
+                mask, i = hit & 0xFFFFFFFF, hit >> 32 & 0xFF
                 while mask:
-                    query = lane + lowest_bit(mask)
+                    query, row = (hit >> 40) + lowest_bit(mask), first + i
                     mask &= mask - 1
                     if query >= len(limits) or is_hidden(groups, query, row):
                         continue
-                    key = factor * sums[query] * lanes[_FACTOR, query]
-                    key += lanes[_OFFSET, query] + squares
+                    key = np.float64(cells[i, query & (CHUNK - 1)]) * of_row[i, FACTOR]
+                    key = key * lanes[FACTOR, query] + lanes[OFFSET, query] + of_row[i, OFFSET]
                     bound = math.sqrt(key) if sieve.squared else key
                     # NaN, from a key below 0 or from infinities, proves nothing.
                     bound = smaller(bound, _LARGEST_BOUND) * shrink if bound > 0 else 0.0
-                    bound -= slack + sieve.query_facts[query, SLACK]
+                    bound -= of_row[i, REACH] + sieve.query_facts[query, SLACK]
                     if bound <= limits[query] != ABANDONED:
                         entry = np.uint64(counts[query])
                         lists.bounds[query, entry] = bound * _ROUND_DOWN
@@ -221,15 +163,15 @@ def review(
     """
     metric, scale, (codes, facts) = judges.metric, judges.scale, judges.coded_rows
     picks, lowest, width = ledger.picks, ledger.heaps[-1], judges.rows.shape[1]
-    first_stage = 0 if len(codes) else 2
+    first_turn = 0 if len(codes) else 2
     for query in range(len(lists.counts)):
         bounds, rows, uppers = lists.bounds[query], lists.rows[query], ledger.heaps[query]
         count, limit, budget = lists.counts[query], lists.limits[query], ledger.budgets[query]
-        for stage in range(first_stage, smaller(first_stage + passes, 4)):
+        for turn in range(first_turn, smaller(first_turn + passes, 4)):
             if count <= longer_than:
                 break
-            exactly, cutoff, picked = stage >= 2, limit, 0
-            if stage & 1 == 0 and 0 < len(lowest) < count:
+            exactly, cutoff, picked = turn >= 2, limit, 0
+            if turn & 1 == 0 and 0 < len(lowest) < count:
                 for slot in range(len(lowest)):
                     lowest[slot] = np.inf
                 for entry in range(count):

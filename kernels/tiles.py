@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.cpu import PATH, TILE_ROWS
-from fastclf.kernels.jit import by_type, kernel
+from fastclf.kernels.jit import by_type, kernel, subroutine
 from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, like, smaller
 
 STRIP_ROWS = 8 * TILE_ROWS
@@ -212,11 +212,12 @@ def _tile(
     strip: Value,
     row: Value,
     out: Value,
+    origin: Value,
 ) -> None:
     """Sum one block of steps for TILE_ROWS rows of `strip`, from `row`, against one panel.
 
-    The sums go to out[row:row + TILE_ROWS, the panel's columns]: block 0 overwrites, later
-    blocks merge. All of those cells must exist.
+    The sums go to out[row:row + TILE_ROWS, the panel's columns less `origin`]: block 0
+    overwrites, later blocks merge. All of those cells must exist.
     """
     tile, build = TILES[kinds[0].instance_class], emit.ir
     (values_kind, initial_kind), strip_kind, out_kind = kinds[0], kinds[3], kinds[5]
@@ -250,6 +251,7 @@ def _tile(
 
     result_type = ir.VectorType(emit.context.get_data_type(out_kind.dtype), lanes)
     results = [_convert(emit, tile.finish(emit, vector), result_type) for vector in sums]
+    column = build.sub(column, origin)
     cells = [(emit.address(out_kind, out, r, column), v * lanes) for r in rows for v in vectors]
     with build.if_else(build.icmp_signed("==", block, I64(0))) as (overwrite, merge):
         with overwrite:
@@ -276,24 +278,16 @@ class Source(NamedTuple):
     scale: float
 
 
-def sum_strip(
-    panels: Panels, source: Source, first: int, count: int, strip: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill out[i, j] for source row first + i, i < count <= STRIP_ROWS, and packed row j.
-
-    `out` needs room for `count` rounded up to TILE_ROWS, and for whole panels. The columns of
-    `strip` past the last feature must be 0.
-    """
+def stage(panels: Panels, source: Source, first: int, count: int, strip: np.ndarray) -> None:
+    """Put count <= STRIP_ROWS source rows into a strip, whose further columns must be 0."""
 
 
-@by_type(sum_strip, inline=False)
-def _sum_strip_for(panels: Any, *_: Any) -> Callable[..., None]:
+@by_type(stage, inline=False)
+def _stage_for(panels: Any, *_: Any) -> Callable[..., None]:
     tile = TILES[panels.instance_class]
     is_bytes, zero = tile.dtype is not None, tile.staged_zero
 
-    def body(
-        panels: Panels, source: Source, first: int, count: int, strip: np.ndarray, out: np.ndarray
-    ) -> None:
+    def body(panels: Panels, source: Source, first: int, count: int, strip: np.ndarray) -> None:
         centre, scale = source.centre, source.scale
         for i in range(count):
             values, staged = source.rows[first + i], strip[i]
@@ -304,19 +298,31 @@ def _sum_strip_for(panels: Any, *_: Any) -> Callable[..., None]:
                 gain = source.gains[first + i] if len(source.gains) else 1.0
                 for j in range(len(values)):
                     staged[j] = (values[j] * gain - centre[j]) * scale
-        for block in range(len(panels.initial)):
-            for panel in range(len(panels.values)):
-                for row in range(0, count, TILE_ROWS):
-                    _tile(panels, panel, block, strip, row, out)
 
     return body
+
+
+@subroutine
+def sum_staged(panels: Panels, origin: int, strip: np.ndarray, count: int, out: np.ndarray) -> None:
+    """Fill out[i, j] for staged row i < count and packed row origin + j, in whole panels.
+
+    `origin` starts a panel. `out` needs room for `count` rounded up to TILE_ROWS.
+    """
+    width = panels.initial.shape[1] // len(panels.values)
+    for panel in range(
+        origin // width, smaller((origin + out.shape[1]) // width, len(panels.values))
+    ):
+        for block in range(len(panels.initial)):
+            for row in range(0, count, TILE_ROWS):
+                _tile(panels, panel, block, strip, row, out, origin)
 
 
 @kernel
 def sum_pairs(
     panels: Panels, source: Source, first: int, count: int, strip: np.ndarray, out: np.ndarray
 ) -> None:
-    """As `sum_strip`, for any count."""
+    """Fill out[i, j] for source row first + i, i < count, and packed row j, as `sum_staged`."""
     for done in range(0, count, STRIP_ROWS):
         rows = smaller(STRIP_ROWS, count - done)
-        sum_strip(panels, source, first + done, rows, strip, out[done:])
+        stage(panels, source, first + done, rows, strip)
+        sum_staged(panels, np.int64(0), strip, rows, out[done:])

@@ -33,6 +33,7 @@ def _matches(pattern, name):
 class Swap:
     def __init__(self, family):
         self.failures, self.used = family.SKLEARN_FAILURES, False
+        self.bases = getattr(family, "SKLEARN_BASES", {})
         self.names = [ours.__name__ for ours in family.SKLEARN_CLASSES]
         self.passed, self.listed, self.patterns_met = 0, 0, set()
         for ours in family.SKLEARN_CLASSES:
@@ -46,6 +47,12 @@ class Swap:
             return method(*args, **kwargs)
 
         return noted
+
+    def pytest_collection_modifyitems(self, items):
+        for module in {item.module for item in items}:
+            for name, ours in self.bases.items():
+                if isinstance(theirs := getattr(module, name, None), type):
+                    setattr(module, name, (theirs, ours))
 
     def pytest_runtest_setup(self):
         self.used = False

@@ -73,8 +73,7 @@ def fits(method: Method) -> Method:
             if vars(self).get("_derived") is before.get("_derived"):
                 self._derived = self._derive()
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return result
 

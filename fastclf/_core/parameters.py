@@ -34,7 +34,8 @@ class Rule(NamedTuple):
 
 def integer(least: int) -> Rule:
     return Rule(
-        f"an int of at least {least}", lambda value: isinstance(value, Integral) and value >= least
+        f"an int of at least {least}",
+        lambda value: isinstance(value, Integral) and int(value) >= least,
     )
 
 

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from fastclf._core.sparse import checked_csr
+from fastclf._core.sparse import checked_csr, for_kernels
 from fastclf._core.workers import Workers, spans
 
 MAX_LENGTH = 2**31 - 1  # rows and sparse features are numbered in 32 bits
@@ -89,7 +89,7 @@ class Rows:
         part = self.source if whole else getattr(self.source, "iloc", self.source)[span]
         if not self.is_sparse:
             part = _numeric(part, self.name)
-            values = np.require(part, storage_dtype(part.dtype), "CAWE")
+            values = for_kernels(part, storage_dtype(part.dtype))
             self._check_values(values, part.dtype)
             return values
         if not part.has_canonical_format:

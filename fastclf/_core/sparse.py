@@ -41,12 +41,17 @@ def _check_compressed(matrix: Any) -> None:
         raise ValueError(f"indices run from {used.min()} to {used.max()}, outside 0..{width - 1}")
 
 
+def for_kernels(values: Any, dtype: Any = None) -> np.ndarray:
+    """C-ordered, aligned and writable, copied if need be: Numba compiles each other form anew."""
+    return np.require(np.asarray(values), dtype, ["C", "A", "W"])
+
+
 def csr_parts(matrix: Any, dtype: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """indptr, indices and data in the one form that kernels take: int64, int32 and `dtype`."""
     return (
-        np.require(matrix.indptr, np.int64, "CAW"),
-        np.require(matrix.indices, np.int32, "CAW"),
-        np.require(matrix.data, dtype, "CAW"),
+        for_kernels(matrix.indptr, np.int64),
+        for_kernels(matrix.indices, np.int32),
+        for_kernels(matrix.data, dtype),
     )
 
 

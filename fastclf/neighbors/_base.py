@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import Tags
 
 from fastclf._core.estimator import Estimator
@@ -48,6 +49,8 @@ class Neighbors(Estimator):
         "metric_params": instance("a dict", dict) | NONE,
     }
     n_neighbors: Any
+    algorithm: str
+    _fit_X: Any
     metric: Any
     p: float | None
     metric_params: dict[str, Any] | None
@@ -62,7 +65,14 @@ class Neighbors(Estimator):
             warnings.warn(message, SyntaxWarning, stacklevel=4)
         measure = resolve(self.metric, params, self.p)
         self.effective_metric_, self.effective_metric_params_ = measure
+        self._check_hint(measure)
+        if isinstance(X, Neighbors | KDTree | BallTree):
+            X = X._fit_X if isinstance(X, Neighbors) else np.asarray(X.data)
         rows = training_rows(self, X, allow_nan=measure.name == "nan_euclidean")
+        if rows.is_sparse and measure.is_foreign and isinstance(measure.name, str):
+            raise ValueError(
+                f"Metric {self.metric!r} not valid for sparse input. Pass X.toarray() instead."
+            )
         if measure.name == "precomputed":
             _check_graph_format(X)
             if len(rows) != rows.shape[1]:
@@ -71,6 +81,19 @@ class Neighbors(Estimator):
                     "matrix."
                 )
         return rows
+
+    def _check_hint(self, measure: Measure) -> None:
+        """Refuse a tree that cannot exist."""
+        if self.algorithm.endswith("tree") and measure.name == "minkowski" and measure.p < 1:
+            raise ValueError(
+                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric.'
+                ' To resolve this problem either set p >= 1 or algorithm="brute".'
+            )
+        if self.algorithm == "kd_tree" and measure.is_foreign and isinstance(measure.name, str):
+            raise ValueError(
+                f'algorithm="kd_tree" is not valid for metric={self.metric!r} with these '
+                'parameters. Use algorithm="auto".'
+            )
 
     def _keep(self, rows: Rows) -> None:
         self._fit_X, self.n_samples_fit_ = rows.copy(self._workers()), len(rows)
@@ -108,7 +131,7 @@ class Neighbors(Estimator):
         k = self._default_k() if k is None else k
         if not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if k <= 0:
+        if (k := int(k)) <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
         count, leaves_one_out = self._present_count(), len(search.groups.of_query) > 0
         if k > count - leaves_one_out:

@@ -225,7 +225,7 @@ class _Trial(NamedTuple):
         return self._score(found, np.arange(len(folds)), folds)
 
     def _by_refitting(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        params = {**self.model.get_params(deep=False), "n_neighbors": None}
+        params: dict[str, Any] = {**self.model.get_params(deep=False), "n_neighbors": None}
         del params["cv"], params["scoring"]
         X, weights = self.model._fit_X, None if self.weights is None else self.weights[train]
         if self.model.effective_metric_ == "precomputed":

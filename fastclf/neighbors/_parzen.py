@@ -22,6 +22,7 @@ from fastclf.kernels.votes import EXPONENTIAL, WINDOWS
 
 _HELD_OUT_ROWS = 1000
 _CANDIDATES = 16
+_LEAST_SHARE = np.finfo(np.float64).tiny
 _BATCH_CELLS = 1 << 21
 _EUCLIDEAN = Measure("euclidean", {})
 
@@ -191,9 +192,10 @@ class ParzenClassifier(ClassifierMixin, Estimator):
         return self._each_batch(X, winners_only=False)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The posterior of each class."""
+        """The posterior of each class. One too small for float64 is rounded up, not to 0."""
         logs = self.predict_log_proba(X)
-        return np.exp(logs, out=logs)
+        possible = logs > -np.inf
+        return np.maximum(np.exp(logs, out=logs), _LEAST_SHARE, out=logs, where=possible)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""

@@ -88,8 +88,8 @@ class Voting(Neighbors):
             weights *= self._sample_weight[rows]
         if not weights.all() and not weights.any(axis=1).all():
             raise ValueError(
-                "All neighbors of some sample is getting zero weights. Make the weights function "
-                "positive for at least one of them."
+                "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+                "avoid this case if you are using a user-defined function."
             )
         return weights
 

@@ -7,6 +7,8 @@ SKLEARN_CLASSES the classes that replace scikit-learn's namesakes in its own tes
 SKLEARN_MODULES the test modules of scikit-learn to run that way
 SKLEARN_FAILURES {pattern of a test's name and id: reason} for the cases that we fail; `*` is a
                 wildcard, and a pattern that no failing case matches is an error
+SKLEARN_BASES   optional, {name: our class}: where a test picks its arguments by `issubclass` with
+                a private base of that name, our class counts too
 """
 
 import pkgutil

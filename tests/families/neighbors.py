@@ -8,6 +8,7 @@ from fastclf.neighbors import (
     NearestNeighbors,
     ParzenClassifier,
 )
+from fastclf.neighbors._base import Neighbors
 
 
 def _noise(count):
@@ -45,4 +46,13 @@ SKLEARN_MODULES = [
     "sklearn.neighbors.tests.test_neighbors",
     "sklearn.neighbors.tests.test_neighbors_pipeline",
 ]
-SKLEARN_FAILURES = {}
+SKLEARN_BASES = {"KNeighborsMixin": Neighbors}
+SKLEARN_FAILURES = {
+    "test_auto_algorithm[*": "reads the private _fit_method",
+    "test_neighbors_minkowski_semimetric_algo_warn[*": "reads the private _fit_method",
+    "test_isomap": "Isomap hands its searcher to a function that demands a private mixin",
+    "test_k_and_radius_neighbors_duplicates[*": "deliberate: equal distances go to the lower row",
+    "test_precomputed_sparse_invalid[*": "deliberate: leaving one out needs k stored distances "
+    "to other rows, and no stored diagonal",
+    "test_predict_sparse_ball_kd_tree[*": "deliberate: sparse queries work with every algorithm",
+}

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import as_bytes
+from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.dense import DenseIndex
 from fastclf._engines.pairwise.given import ForeignIndex, PrecomputedIndex
@@ -40,13 +41,13 @@ def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
     """`rows` are as `Rows.copy` gives them. The index keeps them and never changes them."""
     if measure.name == "precomputed":
         return PrecomputedIndex(rows.shape[0])
-    if not measure.is_compiled:
+    if measure.is_foreign:
         return ForeignIndex(rows, measure)
     if sp.issparse(rows):
         rows = dense_if_faster(rows, _TILE_COSTS[measure.norm])
     if sp.issparse(rows):
         return SparseIndex(rows, measure)
-    rows = np.require(rows, requirements="CAWE")  # a loaded model's may be a read-only map
+    rows = for_kernels(rows)  # a loaded model's may be a read-only map
     if measure.name != "cosine" and suits_tree(*rows.shape):
         return TreeIndex(rows, measure, workers)
     return DenseIndex(rows, measure, workers)

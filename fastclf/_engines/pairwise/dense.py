@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.rows import as_bytes
+from fastclf._core.rows import Rows, as_bytes
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.filters import UNLIMITED, Filter, Shortlists
 from fastclf._engines.pairwise.frames import choose_frame
@@ -24,11 +24,12 @@ from fastclf.kernels import tiles
 from fastclf.kernels.codes import SLACK, STEP, UNIT_ROUNDOFF, Coded
 from fastclf.kernels.cpu import PATH
 from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve
+from fastclf.kernels.sieve import CHUNK
 from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, Source, panel_width
 
 _NO_CODES = Coded(np.empty((0, 0), np.uint8), np.empty((0, 3)))
 
-_PANEL_BYTES = 768 << 10
+_PANEL_BYTES = 400 << 10
 _WIDEST_TILED = 1 << 18  # wider rows would make a thread's buffers too large
 _NARROWEST_JUDGED_BY_CODES = 96
 _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring this many values
@@ -47,6 +48,11 @@ def scattered_strips(count: int) -> np.ndarray:
     while math.gcd(stride, strips) > 1:
         stride += 1
     return np.arange(strips) * stride % strips * STRIP_ROWS
+
+
+def _list_length(width: int, k: int) -> int:
+    """Longer lists put off measuring until limits are low, which pays when measuring is dear."""
+    return 3 * k + min(16 + width // 2, 768) if k else 768
 
 
 class Shortcut(NamedTuple):
@@ -68,7 +74,7 @@ class DenseIndex(Index):
         self.coded = self.frame.encode(self.source, workers) if self.norm == 2 else _NO_CODES
         self.strips = scattered_strips(self.count)
         self.block_multiple = panel_width(tiles.CodeProducts)
-        self.block_rows = max(self.block_multiple, min(256, _PANEL_BYTES // (2 * self.width)))
+        self.block_rows = max(CHUNK, min(2048, _PANEL_BYTES // self.width // CHUNK * CHUNK))
         self.seconds_per_query = self.count * (self.width + 16) * 2e-11
         self.shortcut: Shortcut | None = None
         self._projection: Projection | None = None
@@ -103,6 +109,10 @@ class DenseIndex(Index):
         survivors = projection.surviving_share(min(1.0, (k or 16) / self.count))
         if survivors * _TILE_ADVANTAGE <= _CODE_COST * max(0, self._saving(n_queries)):
             self.shortcut = Shortcut(projection.apply(self.coded, workers), projection)
+            self.block_rows = max(self.block_rows, 512)
+
+    def bytes_per_query(self, queries: Rows) -> int:
+        return 32 * self.width + 10 * _list_length(self.width, 0)
 
     def answer(self, request: Request) -> None:
         queries = request.queries
@@ -150,9 +160,7 @@ class _Block:
         return Judges(index.metric, scale, self.request.queries, index.rows, *codes)
 
     def _filter(self, by: Filter, judges: Judges, budget: int = UNLIMITED) -> np.ndarray:
-        # Longer lists put off measuring until limits are low, which pays when measuring is dear.
-        k = self.request.k
-        length = 3 * k + min(16 + self.index.width // 2, 768) if k else 512
+        length = _list_length(self.index.width, self.request.k)
         return Shortlists(self.request, judges, length, budget).filter(by, self.strips)
 
     def _by_products(self, term: type[Panels], queries: Coded, rows: Coded) -> np.ndarray:

@@ -9,17 +9,16 @@ from fastclf._engines.pairwise.packing import aligned_zeros, new_strip, round_up
 from fastclf._engines.pairwise.requests import Request
 from fastclf.kernels.shortlist import (
     ABANDONED,
-    SIEVE_LANES,
     Judges,
     Ledger,
     Lists,
     Scratch,
-    Seeds,
     Sieve,
     review,
     scan,
     set_limits,
 )
+from fastclf.kernels.sieve import CHUNK, SIEVE_LANES, Seeds, Sums
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source
 from fastclf.kernels.topk import ABSENT, NO_ROW
 
@@ -38,6 +37,13 @@ class Filter(NamedTuple):
     def cost(self) -> int:
         """Of a pair of rows, in steps of a tile."""
         return int(self.panels.values.shape[1]) + 6
+
+
+def _new_scratch(panels: Panels) -> Scratch:
+    shapes = (STRIP_ROWS, CHUNK), (3, round_up(panels.initial.shape[1], CHUNK)), (STRIP_ROWS, 3)
+    sums = Sums(*(aligned_zeros(shape, np.float32) for shape in shapes))
+    hits = np.empty(STRIP_ROWS * CHUNK // SIEVE_LANES, np.int64)
+    return Scratch(new_strip(panels), sums, hits, np.empty((STRIP_ROWS, 2), np.int64))
 
 
 class Shortlists:
@@ -76,14 +82,16 @@ class Shortlists:
         """
         request, count = self._request, len(self._request.queries)
         piles = min(2 * request.k + by.looseness, self._length)
-        sampled = math.sqrt(_LISTING_COST * request.k * by.looseness * len(strips) * STRIP_ROWS / by.cost)
+        sampled = math.sqrt(
+            _LISTING_COST * request.k * by.looseness * len(strips) * STRIP_ROWS / by.cost
+        )
         strips = strips[: max(int(sampled), 2 * piles) // STRIP_ROWS + 1]
-        shape = piles, scratch.sums.shape[1]
+        shape = piles, scratch.sums.of_query.shape[1]
         seeds = Seeds(aligned_zeros(shape, np.float32), aligned_zeros(shape, np.int32))
         seeds.keys.fill(np.inf)
         scan(*by[:3], strips, request.groups, self._lists, seeds, scratch, request.workers.stop)
         self._list(seeds.rows[:, :count].T)
-        self._lists.bounds[:, :piles][seeds.keys[:, :count].T == np.inf] = np.nan
+        self._lists.bounds[:, :piles][np.inf == seeds.keys[:, :count].T] = np.nan
         self._review(0, passes=1)
         self._lists.counts.fill(0)
         self._ledger.heaps.fill(np.inf)
@@ -93,12 +101,7 @@ class Shortlists:
     def filter(self, by: Filter, strips: np.ndarray) -> np.ndarray:
         """Search the strips through a filter. Returns the queries that ran out of budget."""
         request, lists, stop = self._request, self._lists, self._request.workers.stop
-        columns = round_up(by.panels.initial.shape[1], SIEVE_LANES)
-        scratch = Scratch(
-            new_strip(by.panels),
-            aligned_zeros((STRIP_ROWS, columns), np.float32),
-            aligned_zeros((3, columns), np.float32),
-        )
+        scratch = _new_scratch(by.panels)
         if request.k and len(strips) * STRIP_ROWS > 4 * self._length:
             self._seed(by, strips, scratch)
         while len(strips) and not stop[0] and lists.limits.max() > ABANDONED:

@@ -9,7 +9,7 @@ from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
 from fastclf._core.rows import Rows
-from fastclf._core.sparse import csr_parts
+from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import spans
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.requests import Index, Request
@@ -71,5 +71,5 @@ class ForeignIndex(Index):
         for span in spans(self.count, self._piece_rows):
             if request.workers.stop[0]:
                 return
-            table = np.require(self._table(queries, self._plain(self._rows[span])), float, "CAW")
+            table = for_kernels(self._table(queries, self._plain(self._rows[span])), np.float64)
             offer_table(table, span.start, request.groups, request.best)

@@ -48,6 +48,10 @@ class Measure(NamedTuple):
         return self.name in _KINDS or (self.name == "minkowski" and self.params["w"] is None)
 
     @property
+    def is_foreign(self) -> bool:
+        return not self.is_compiled and self.name != "precomputed"
+
+    @property
     def p(self) -> float:
         return float(self.params["p"]) if self.name == "minkowski" else _KINDS[self.name][1]
 
