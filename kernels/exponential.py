@@ -9,7 +9,7 @@ from numba import types
 from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted
 
 _LOWEST, _HIGHEST = -708.0, 709.0
-_LN2_HIGH = float.fromhex("0x1.62e42fep-1")  # short, so that its multiples are exact
+_LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short, so that its multiples are exact
 _LN2_LOW = 1.9082149292705877e-10
 _DEGREE = 13  # the next term of the series is below 2**-57
 _EXPONENT_IN_LOW_BITS = 2.0**52 + 1023
