@@ -16,7 +16,19 @@ from fastclf.kernels.cpu import PATH
 from fastclf.kernels.distances import LARGEST_SUM, SMALLEST_SUM
 from fastclf.kernels.jit import any_order_kernel, kernel
 from fastclf.kernels.tiles import COARSE_BLOCK, CODE_ZERO, Source
-from fastclf.kernels.vectors import F32, I8, I16, I32, I64, Emitter, Value, emitted, larger, smaller
+from fastclf.kernels.vectors import (
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    Emitter,
+    Value,
+    emitted,
+    larger,
+    smaller,
+)
 
 STEP, SQUARES, SLACK = range(3)
 UNIT_ROUNDOFF = 2.0**-24  # of float32
@@ -25,7 +37,8 @@ SMALLEST_CODED, LARGEST_CODED = 2.0**-40, 2.0**40
 # By Cauchy-Schwarz, sums fit 16 bits if no half of a block is longer than 181. Rounding its 128
 # values adds at most 5.7.
 _LONGEST_COARSE_HALF = 175
-_SUMMED_AT_ONCE = 1 << 16  # 128 * 128 times this fits 32 bits
+WIDEST_SUM = 1 << 16  # 128 * 128 times this fits 32 bits
+AT_ONCE = 4  # rows of `code_products`
 
 
 class Coded(NamedTuple):
@@ -71,14 +84,14 @@ def code_product(emit: Emitter, kinds: Any, a: Value, b: Value, coming: Value) -
         return [build.add(total[0], build.sext(emit.halve(build.sub(*sums), build.add), I64))]
 
     def block_step(start: Value, total: list[Value]) -> list[Value]:
-        stop = emit.math("smin", build.add(start, I64(_SUMMED_AT_ONCE)), whole)
+        stop = emit.math("smin", build.add(start, I64(WIDEST_SUM)), whole)
         chained = build.and_(stop, I64(-2 * lanes))
         sums = emit.fold(start, chained, 2 * lanes, [zeros] * 4, vectors_step)
         sums = [build.add(sums[0], sums[2]), build.add(sums[1], sums[3])]
         return add_up(total, emit.fold(chained, stop, lanes, sums, vectors_step))
 
     whole = build.and_(length, I64(-lanes))
-    total = emit.fold(I64(0), whole, _SUMMED_AT_ONCE, [I64(0)], block_step)
+    total = emit.fold(I64(0), whole, WIDEST_SUM, [I64(0)], block_step)
 
     def last_vector_step(_: Value, total: list[Value]) -> list[Value]:
         """The rows' last vector, with the codes that are already summed set to zero."""
@@ -96,6 +109,32 @@ def code_product(emit: Emitter, kinds: Any, a: Value, b: Value, coming: Value) -
     short = build.icmp_signed("==", whole, I64(0))
     total = emit.fold(build.select(short, length, whole), length, lanes, total, last_vector_step)
     return emit.fold(I64(0), build.select(short, length, I64(0)), 1, total, scalar_step)[0]
+
+
+@emitted(types.void)
+def code_products(
+    emit: Emitter, kinds: Any, padded: Value, codes: Value, first: Value, out: Value
+) -> None:
+    """out[i] = the exact dot product of `padded` with row first + i of `codes`, for AT_ONCE rows.
+
+    `padded` is a row of at most WIDEST_SUM codes, filled to whole vectors with CODE_ZERO. As many
+    bytes are read from the start of each row.
+    """
+    build, lanes = emit.ir, PATH.bits // 8
+    vector, zeros = ir.VectorType(I8, lanes), ir.VectorType(I32, lanes // 4)(None)
+    rows = [emit.address(kinds[1], codes, build.add(first, I64(i))) for i in range(AT_ONCE)]
+
+    def step(j: Value, sums: list[Value]) -> list[Value]:
+        own, updated = emit.load(emit.address(kinds[0], padded), j, vector), []
+        for i, row in enumerate(rows):
+            pair = emit.load(row, j, vector), own
+            updated += _add_code_products(emit, sums[2 * i : 2 * i + 2], *pair)
+        return updated
+
+    sums = emit.fold(I64(0), emit.length(kinds[0], padded), lanes, [zeros] * 2 * AT_ONCE, step)
+    for i in range(AT_ONCE):
+        total = emit.halve(build.sub(*sums[2 * i : 2 * i + 2]), build.add)
+        emit.store(emit.address(kinds[3], out), i, build.sitofp(total, F64))
 
 
 @emitted(types.float32)

@@ -24,8 +24,22 @@ class Lines(NamedTuple):
     values: np.ndarray  # float64
 
 
+class Common(NamedTuple):
+    """Features that many rows have, as dense columns: those are added in vectors."""
+
+    column_of: np.ndarray  # (feature,) int32; -1 for the others
+    columns: np.ndarray  # (column, row)
+
+
+@inlined
+def _shared_part(a: float, b: float) -> float:
+    return smaller(larger(math.copysign(1.0, a) * b, 0.0), abs(a))
+
+
 @kernel
-def sum_overlaps(postings: Lines, queries: Lines, first: int, gaps: bool, out: np.ndarray) -> None:
+def sum_overlaps(
+    postings: Lines, common: Common, queries: Lines, first: int, gaps: bool, out: np.ndarray
+) -> None:
     """out[i, row] = sum(a * b) over the features that query first + i shares with the row.
 
     With `gaps`, the term is (|a| + |b| - |a - b|) / 2. Where nothing is shared, it stays -0.0.
@@ -38,10 +52,14 @@ def sum_overlaps(postings: Lines, queries: Lines, first: int, gaps: bool, out: n
             a, feature = queries.values[entry], queries.indices[entry]
             start, stop = postings.starts[feature], postings.starts[feature + 1]
             rows, values = postings.indices[start:stop], postings.values[start:stop]
-            if gaps:
-                sign, size = math.copysign(1.0, a), abs(a)
+            if common.column_of[feature] >= 0:
+                values = common.columns[common.column_of[feature]]
+                for row in range(len(sums)):
+                    term = _shared_part(a, values[row]) if gaps else a * values[row]
+                    sums[row] += term if values[row] != 0 else -0.0
+            elif gaps:
                 for j in range(len(rows)):
-                    sums[np.uint32(rows[j])] += smaller(larger(sign * values[j], 0.0), size)
+                    sums[np.uint32(rows[j])] += _shared_part(a, values[j])
             else:
                 for j in range(len(rows)):
                     sums[np.uint32(rows[j])] += a * values[j]

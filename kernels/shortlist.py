@@ -13,17 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, code_product
+from fastclf.kernels.codes import (
+    AT_ONCE,
+    SLACK,
+    SQUARES,
+    STEP,
+    WIDEST_SUM,
+    Coded,
+    code_product,
+    code_products,
+)
 from fastclf.kernels.distances import Metric, distance, reach
-from fastclf.kernels.jit import kernel
+from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.sieve import CHUNK, FACTOR, OFFSET, REACH, Seeds, Sums, deal, sift
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, stage, sum_staged
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
-from fastclf.kernels.vectors import (
-    larger,
-    lowest_bit,
-    smaller,
-)
+from fastclf.kernels.vectors import larger, lowest_bit, smaller
 
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
 ABANDONED = -np.inf  # the limit of a query that has spent its budget
@@ -128,6 +133,52 @@ def scan(
     return len(strips)
 
 
+@inlined
+def _coded_distance(a: np.ndarray, b: np.ndarray, product: float) -> tuple[float, float, float]:
+    """From two rows' facts: the squared distance of their codes, its error, and their slack."""
+    squares = a[SQUARES] + b[SQUARES]
+    return squares - 2 * a[STEP] * b[STEP] * product, squares * 2.0**-48, a[SLACK] + b[SLACK]
+
+
+@kernel
+def scan_singly(
+    queries: Coded,
+    rows: Coded,
+    strips: np.ndarray,
+    groups: Groups,
+    lists: Lists,
+    sums: np.ndarray,
+    stop: np.ndarray,
+) -> int:
+    """As `scan`, a query at a time. The queries' codes are padded as `code_products` needs."""
+    (n_rows, width), padded_width = rows.codes.shape, queries.codes.shape[1]
+    readable = n_rows - padded_width // width  # the padding of later rows would pass the end
+    for done in range(len(strips)):
+        first, longest = strips[done], 0
+        count = smaller(STRIP_ROWS, n_rows - first)
+        quick = larger(smaller(count, readable - first), 0) & -AT_ONCE
+        quick *= padded_width <= WIDEST_SUM
+        for query in range(len(lists.limits)):
+            codes, limit, listed = queries.codes[query], lists.limits[query], lists.counts[query]
+            for i in range(0, quick, AT_ONCE):
+                code_products(codes, rows.codes, first + i, sums[i:])
+            for i in range(quick, count):
+                sums[i] = code_product(rows.codes[first + i], codes, codes)
+            own, facts = queries.facts[query], rows.facts[first:]
+            for i in range(count):
+                key, error, slack = _coded_distance(own, facts[i], sums[i])
+                far = limit + slack
+                if key - 2 * error <= far * far and not is_hidden(groups, query, first + i):
+                    bound = math.sqrt(larger(key - error, 0.0)) - slack
+                    lists.bounds[query, listed] = bound * _ROUND_DOWN
+                    lists.rows[query, listed] = first + i
+                    listed += 1
+            lists.counts[query], longest = listed, larger(longest, listed)
+        if longest >= lists.rows.shape[1] - STRIP_ROWS or stop[0]:
+            return done + 1
+    return len(strips)
+
+
 class Judges(NamedTuple):
     """What `review` measures with: full-width codes if there are any, then the rows themselves."""
 
@@ -200,9 +251,8 @@ def review(
                     product = code_product(
                         judges.coded_queries.codes[query], codes[row], codes[coming]
                     )
-                    a, b = judges.coded_queries.facts[query], facts[row]
-                    squares, slack = a[SQUARES] + b[SQUARES], a[SLACK] + b[SLACK]
-                    key, error = squares - 2 * a[STEP] * b[STEP] * product, squares * 2.0**-48
+                    own = judges.coded_queries.facts[query]
+                    key, error, slack = _coded_distance(own, facts[row], product)
                     bounds[entry] = (math.sqrt(larger(key - error, 0.0)) - slack) * _ROUND_DOWN
                     rows[entry] = ~row
                     upper = (math.sqrt(key + error) + slack) / scale

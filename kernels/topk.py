@@ -114,6 +114,22 @@ def sort_best(best: Best) -> None:
 
 
 @kernel
+def gather_found(best: Best, distances: np.ndarray, rows: np.ndarray) -> bool:
+    """Join the queries' lists of a radius search, and say whether each is in the rows' order."""
+    start, in_order = 0, True
+    for query in range(len(best.rows)):
+        count = best.counts[query]
+        found_distances, found_rows = best.distances[query], best.rows[query]
+        own_distances, own_rows = distances[start:], rows[start:]
+        for slot in range(count):
+            own_distances[slot], own_rows[slot] = found_distances[slot], found_rows[slot]
+        for slot in range(count - 1):
+            in_order &= found_rows[slot] < found_rows[slot + 1]
+        start += count
+    return in_order
+
+
+@kernel
 def offer_table(table: np.ndarray, first_row: int, groups: Groups, best: Best) -> None:
     """Offer table[query, j] as the distance of row first_row + j."""
     for query in range(len(table)):

@@ -10,6 +10,7 @@ import twins
 from fastclf import NearestNeighbors
 from fastclf._core import workers
 from fastclf._engines.pairwise import choice, dense, search
+from fastclf._engines.pairwise.copies import ThinnedIndex
 from fastclf._engines.pairwise.sparse import SparseIndex
 from fastclf._engines.pairwise.tree import TreeIndex
 
@@ -91,6 +92,30 @@ def test_many_rows(kind, width):
         np.testing.assert_array_equal(found[:12], expected)
 
 
+@pytest.mark.parametrize("kind", twins.KINDS)
+@pytest.mark.parametrize("width", [17, 64, 150])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_too_few_queries_for_a_tile(kind, width, metric):
+    X = twins.KINDS[kind](np.random.default_rng(7), (2503, width))
+    X, Q = X[2:], X[[0, -1]]  # the last rows' codes are read in another way
+    model = NearestNeighbors(metric=metric).fit(X)
+    for query in Q[:, None]:
+        assert_exact(model, X, query, 4, metric)
+        assert_exact_in_radius(model, X, query, 400, metric)
+
+
+@pytest.mark.parametrize("k", [1, 32, 33])
+def test_rows_that_repeat(k):
+    X, Q = np.split((np.random.default_rng(8).random((2600, 20)) < 0.04) / 3, [2500])
+    model = NearestNeighbors().fit(X)
+    assert isinstance(model._derived, ThinnedIndex)
+    assert_exact(model, X, Q, k)
+    assert_exact_in_radius(model, X, Q, k, "euclidean")
+    table = twins.distances(X[:200], X)
+    np.fill_diagonal(table, np.inf)
+    np.testing.assert_array_equal(model.kneighbors(None, k)[1][:200], twins.nearest(table, k)[1])
+
+
 @pytest.mark.parametrize("kind", ["extreme bytes", "offset"])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_100_000_features(kind, metric):
@@ -127,6 +152,8 @@ def test_threads_and_batches_change_nothing(width, n_queries, monkeypatch):
     monkeypatch.setattr(workers, "INLINE_SECONDS", 0)
     monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
     monkeypatch.setattr(search, "_BATCH_NEIGHBOURS", 900)
+    monkeypatch.setattr(search, "_RADIUS_SLOTS", 9000)
+    monkeypatch.setattr(search, "_FIRST_RADIUS_ROOM", 10)
     model = NearestNeighbors().fit(X)
     assert_exact(model, X, Q, 7)
     assert_exact_in_radius(model, X, Q, 100, "euclidean")

@@ -1,5 +1,6 @@
 """Picking the index for a training set."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 from fastclf._core.rows import as_bytes
 from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers
+from fastclf._engines.pairwise.copies import ThinnedIndex, rows_worth_keeping
 from fastclf._engines.pairwise.dense import DenseIndex
 from fastclf._engines.pairwise.given import ForeignIndex, PrecomputedIndex
 from fastclf._engines.pairwise.metrics import Measure
@@ -50,4 +52,6 @@ def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
     rows = for_kernels(rows)  # a loaded model's may be a read-only map
     if measure.name != "cosine" and suits_tree(*rows.shape):
         return TreeIndex(rows, measure, workers)
-    return DenseIndex(rows, measure, workers)
+    build = partial(DenseIndex, measure=measure, workers=workers)
+    kept = rows_worth_keeping(rows)
+    return build(rows) if kept is None else ThinnedIndex(rows, kept, build)

@@ -143,7 +143,9 @@ class _Block:
 
     def __init__(self, index: DenseIndex, request: Request) -> None:
         self.index, self.request = index, request
-        self.strips = np.ascontiguousarray(index.strips[request.share])
+        strips = index.strips[request.share]
+        # A radius never shrinks, so nothing is gained by scattering, and the rows come out sorted.
+        self.strips = np.ascontiguousarray(strips) if request.k else np.sort(strips)
 
     @cached_property
     def source(self) -> Source:
@@ -212,7 +214,12 @@ class _Block:
         return self._by_gaps(panels, index.source, slack)
 
     def by_measuring(self) -> None:
-        index = self.index
-        judges = self._judges(index.frame.scale, by_codes=index.rows.size > _PLAIN_SCAN_CELLS)
-        length = min(len(self.strips), 256) * STRIP_ROWS
-        Shortlists(self.request, judges, length, UNLIMITED).measure_all(self.strips, index.count)
+        index, n_rows = self.index, len(self.strips) * STRIP_ROWS
+        judges = self._judges(index.frame.scale, by_codes=False)
+        if index.norm == 2 and index.count * (index.width + 32) > 2 * _PLAIN_SCAN_CELLS:
+            length = _list_length(512, self.request.k)
+            lists = Shortlists(self.request, judges, length, UNLIMITED)
+            lists.filter_singly(self.coded, index.coded, self.strips)
+        else:
+            lists = Shortlists(self.request, judges, min(n_rows, 256 * STRIP_ROWS), UNLIMITED)
+            lists.measure_all(self.strips, index.count)

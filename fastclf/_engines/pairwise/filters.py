@@ -7,6 +7,8 @@ import numpy as np
 
 from fastclf._engines.pairwise.packing import aligned_zeros, new_strip, round_up
 from fastclf._engines.pairwise.requests import Request
+from fastclf.kernels.codes import Coded
+from fastclf.kernels.cpu import PATH
 from fastclf.kernels.shortlist import (
     ABANDONED,
     Judges,
@@ -16,10 +18,11 @@ from fastclf.kernels.shortlist import (
     Sieve,
     review,
     scan,
+    scan_singly,
     set_limits,
 )
 from fastclf.kernels.sieve import CHUNK, SIEVE_LANES, Seeds, Sums
-from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source
+from fastclf.kernels.tiles import CODE_ZERO, STRIP_ROWS, Panels, Source
 from fastclf.kernels.topk import ABSENT, NO_ROW
 
 UNLIMITED = np.iinfo(np.int64).max
@@ -109,6 +112,18 @@ class Shortlists:
             strips = strips[done:]
             self._review(self._length // 3 if len(strips) else 0)
         return np.flatnonzero(lists.limits == ABANDONED)
+
+    def filter_singly(self, queries: Coded, rows: Coded, strips: np.ndarray) -> None:
+        """Search the strips by codes, for queries too few to fill a tile."""
+        request, (count, width) = self._request, queries.codes.shape
+        padded = np.full((count, round_up(width, PATH.bits // 8)), CODE_ZERO, np.uint8)
+        padded[:, :width] = queries.codes
+        queries, stop = Coded(padded, queries.facts), request.workers.stop
+        sums = np.empty(STRIP_ROWS)
+        while len(strips) and not stop[0]:
+            done = scan_singly(queries, rows, strips, request.groups, self._lists, sums, stop)
+            strips = strips[done:]
+            self._review(0)
 
     def measure_all(self, strips: np.ndarray, n_rows: int) -> None:
         """Search the strips without a filter."""

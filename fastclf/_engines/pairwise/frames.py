@@ -63,7 +63,7 @@ class Frame(NamedTuple):
 
 def choose_frame(rows: np.ndarray, unit_rows: bool = False) -> Frame:
     """Medians of a sample, so that outliers do not move the frame."""
-    sample = sample_rows(rows, max(3, min(_SAMPLE, 2**21 // rows.shape[1])))
+    sample = sample_rows(rows, max(3, min(_SAMPLE, 2**21 // rows.shape[1], len(rows) // 16)))
     if unit_rows:
         sample = np.nan_to_num(sample * unit_gains(sample)[:, None])
     elif rows.dtype == np.uint8:

@@ -7,7 +7,7 @@ from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.choice import dense_if_faster
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.packing import round_up
-from fastclf._engines.pairwise.tables import table_for
+from fastclf._engines.pairwise.tables import FEWEST_TILED, table_for
 
 _BLOCK_VALUES = 1 << 19  # of the packed side
 _TABLE_CELLS = 1 << 16
@@ -21,7 +21,8 @@ def distance_matrix(down: Rows, across: Rows, measure: Measure, workers: Workers
     across = down if symmetric else _at_hand(across, sparse=down.is_sparse)
     mirrored = symmetric and width >= _MIRRORED_FROM and not across.is_sparse
     terms = across.row_bytes / 64 if across.is_sparse else width
-    seconds = out.size * (2e-9 + terms * 2e-11) + (len(down) + len(across)) * terms * 1e-9
+    reading = 1e-9 if min(out.shape) >= FEWEST_TILED else 2e-10  # tiles need rows packed
+    seconds = out.size * (2e-9 + terms * 2e-11) + (len(down) + len(across)) * terms * reading
     threads = workers.threads_for(seconds)
     columns = 1 << 15 if across.is_sparse else min(max(64, _BLOCK_VALUES // width // 4), 2048)
     columns = min(round_up(columns, 64), len(across))

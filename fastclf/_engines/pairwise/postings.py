@@ -8,7 +8,9 @@ import scipy.sparse as sp
 from fastclf._core.sparse import csr_parts
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf.kernels.distances import LANES, LARGEST_SUM, SMALLEST_SUM
-from fastclf.kernels.postings import Lines, Pairs, sum_overlaps
+from fastclf.kernels.postings import Common, Lines, Pairs, sum_overlaps
+
+_COMMON_SHARE = 0.2  # of the rows
 
 
 def lines_of(matrix: Any) -> Lines:
@@ -33,7 +35,11 @@ class Postings:
             self._features = np.append(np.unique(rows.indices), width)
             rows, width = self.renumbered(rows), len(self._features)
         by_row = sp.csr_array(tuple(reversed(rows)), shape=(self.count, width))
-        self._lines = Lines(*csr_parts(by_row.tocsc()))
+        by_feature = by_row.tocsc()
+        self._lines = Lines(*csr_parts(by_feature))
+        common = np.flatnonzero(np.diff(by_feature.indptr) > _COMMON_SHARE * self.count + 16)
+        self._common = Common(np.full(width, -1, np.int32), by_feature[:, common].T.toarray("C"))
+        self._common.column_of[common] = np.arange(len(common))
 
     def renumbered(self, queries: Lines) -> Lines:
         """Queries as `overlaps` takes them."""
@@ -46,7 +52,7 @@ class Postings:
     def overlaps(self, queries: Lines, span: slice, gaps: bool = False) -> np.ndarray:
         """The dot products of the renumbered queries in `span` (down) with all rows (across)."""
         out = np.empty((span.stop - span.start, self.count))
-        sum_overlaps(self._lines, queries, span.start, gaps, out)
+        sum_overlaps(self._lines, self._common, queries, span.start, gaps, out)
         return out
 
 

@@ -9,11 +9,12 @@ from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.packing import round_up
 from fastclf._engines.pairwise.requests import Index, Request, new_best
-from fastclf.kernels.topk import NO_ROW, Best, Groups, sort_best
+from fastclf.kernels.topk import NO_ROW, Best, Groups, gather_found, sort_best
 
 _BATCH_NEIGHBOURS = 1 << 20
 _WORKING_BYTES = 96 << 20  # for the blocks of all threads together
-_FIRST_RADIUS_ROOM = 64
+_RADIUS_SLOTS = 1 << 18  # for the queries of one request
+_FIRST_RADIUS_ROOM, _LEAST_RADIUS_ROOM = 4096, 64
 _NO_GROUPS = np.empty(0, np.int32)
 EVERY_ROW = Groups(_NO_GROUPS, _NO_GROUPS)
 
@@ -107,47 +108,45 @@ class Search(NamedTuple):
     def _in_radius(
         self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool
     ) -> list[tuple[np.ndarray, ...]]:
-        blocks, _, seconds = self._blocks(batch, _FIRST_RADIUS_ROOM)
-        usual_room = min(_FIRST_RADIUS_ROOM, self.within.count)
+        blocks, _, seconds = self._blocks(batch, _LEAST_RADIUS_ROOM)
+        index, most = self.within, -1  # the most rows that any query has found so far
 
-        def answer(block: slice, room: int) -> tuple[np.ndarray, ...]:
-            best = new_best(block.stop - block.start, room, radii[block].copy())
-            self.within.answer(self._request(batch, first, block, best))
-            if self.workers.stop[0]:
-                return ()
-            if best.counts.max() > room:
-                return answer_in_pieces(block, best.counts)
-            self.workers.advance(len(best.counts))
-            return *_in_order(best, by_distance), best.counts
+        def answer(block: slice) -> list[tuple[np.ndarray, ...]]:
+            """In pieces, with the room that earlier ones needed. One that overflows is redone."""
+            nonlocal most
+            pieces, start = [], block.start
+            while start < block.stop and not self.workers.stop[0]:
+                room = _FIRST_RADIUS_ROOM if most < 0 else max(_LEAST_RADIUS_ROOM, 2 * most)
+                room = min(room, index.count)
+                piece = slice(start, min(start + max(1, _RADIUS_SLOTS // room), block.stop))
+                best = new_best(piece.stop - start, room, radii[piece].copy())
+                index.answer(self._request(batch, first, piece, best))
+                most = max(longest := int(best.counts.max()), most)
+                if longest <= room:
+                    pieces.append((*_in_order(best, by_distance), best.counts))
+                    self.workers.advance(len(best.counts))
+                    start = piece.stop
+                if longest < most // 4:  # one crowded query must not keep the pieces small
+                    most //= 2
+            return pieces
 
-        def answer_in_pieces(block: slice, counts: np.ndarray) -> tuple[np.ndarray, ...]:
-            """Search again, now that the counts are known, and remember to leave more room."""
-            nonlocal usual_room
-            most = int(counts.max())
-            usual_room = max(usual_room, min(2 * most, _BATCH_NEIGHBOURS // len(counts)))
-            pieces = [
-                answer(slice(block.start + s.start, block.start + s.stop), max(1, counts[s].max()))
-                for s in spans(len(counts), max(1, _BATCH_NEIGHBOURS // most))
-            ]
-            return tuple(map(np.concatenate, zip(*pieces, strict=False)))
-
-        return self.workers.map(lambda block: answer(block, usual_room), blocks, seconds)
+        return [piece for pieces in self.workers.map(answer, blocks, seconds) for piece in pieces]
 
 
 def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
     """The distances and rows found in a radius, query after query."""
     if by_distance:
         sort_best(best)
+    distances, rows = np.empty(total := best.counts.sum()), np.empty(total, np.int64)
+    if gather_found(best, distances, rows) or by_distance:
+        return distances, rows
+    # Each row carries its slot in its low bits, because NumPy sorts far faster than it argsorts.
     room = int(best.counts.max())
     filled = np.arange(room) < best.counts[:, None]
-    distances, rows = best.distances[:, :room], best.rows[:, :room]
-    if by_distance:
-        return distances[filled], rows[filled]
-    # Each row carries its slot in its low bits, because NumPy sorts far faster than it argsorts.
-    keys = np.where(filled, rows << 32 | np.arange(room), NO_ROW)
+    keys = np.where(filled, best.rows[:, :room] << 32 | np.arange(room), NO_ROW)
     keys.sort(axis=1)
     keys = keys[filled]
-    firsts = np.repeat(np.arange(len(rows)) * best.rows.shape[1], best.counts)
+    firsts = np.repeat(np.arange(len(filled)) * best.rows.shape[1], best.counts)
     return best.distances.ravel()[firsts + (keys & 0xFFFFFFFF)], keys >> 32
 
 

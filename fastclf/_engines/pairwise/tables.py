@@ -19,7 +19,7 @@ from fastclf.kernels.matrix import Expansion, finish_cosines, finish_norms
 from fastclf.kernels.postings import fill_sparse_distances
 from fastclf.kernels.tiles import CODE_ZERO, Panels
 
-_FEWEST_TILED = 4  # rows on either side
+FEWEST_TILED = 4  # rows on either side
 _WIDEST_TILED = 1 << 17
 _LEAST_SPARSE_SHARE = 1 / 16
 
@@ -71,7 +71,7 @@ class DenseTable:
         """A row for each of `others`. It may have more rows and columns, which mean nothing."""
         others = others.toarray() if sp.issparse(others) else others
         (count, width), name = self._rows.shape, self._measure.name
-        few = min(count, len(others)) < _FEWEST_TILED
+        few = min(count, len(others)) < FEWEST_TILED
         if few or name == "minkowski" or width > _WIDEST_TILED:
             table, doubtful = np.full((len(others), count), np.nan), 1
         elif name == "cosine":
