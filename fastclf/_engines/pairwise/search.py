@@ -114,7 +114,8 @@ class Search(NamedTuple):
         def answer(block: slice) -> list[tuple[np.ndarray, ...]]:
             """In pieces, with the room that earlier ones needed. One that overflows is redone."""
             nonlocal most
-            pieces, start = [], block.start
+            pieces: list[tuple[np.ndarray, ...]] = []
+            start = block.start
             while start < block.stop and not self.workers.stop[0]:
                 room = _FIRST_RADIUS_ROOM if most < 0 else max(_LEAST_RADIUS_ROOM, 2 * most)
                 room = min(room, index.count)
