@@ -1,5 +1,6 @@
 """What every estimator promises."""
 
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -24,6 +25,7 @@ from sklearn.utils import get_tags
 import fastclf
 from families import SUBJECTS
 from fastclf._core import workers
+from fastclf.storage._values import Encoder, decode
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "kneighbors")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -178,6 +180,41 @@ def test_pickling(fitted, data, tmp_path):
     np.testing.assert_array_equal(answers(pickle.loads(pickle.dumps(fitted)), data[2]), expected)
     joblib.dump(fitted, tmp_path / "model")
     np.testing.assert_array_equal(answers(joblib.load(tmp_path / "model", "r"), data[2]), expected)
+
+
+def test_saving(estimator, fitted, data, tmp_path):
+    fastclf.save(fitted, path := tmp_path / "model")
+    loaded = fastclf.load(path)
+    np.testing.assert_array_equal(answers(loaded, data[2]), answers(fitted, data[2]))
+    assert (vars(loaded).keys(), repr(loaded)) == (vars(fitted).keys(), repr(fitted))
+    fastclf.save(estimator, path)
+    assert_same(answers(fastclf.load(path).fit(*data[:2]), data[2]), answers(fitted, data[2]))
+
+
+def damaged_arrays(array):
+    """Other shapes, and indices out of range, in the same dtype: others would compile anew."""
+    if array.ndim:
+        yield from (array[:-1], array[..., :-1], array[:0], np.concatenate([array, array]))
+    if array.dtype.kind == "i":
+        yield from (array | np.iinfo(array.dtype).max // 2, ~array, array + 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_model_is_refused_or_harmless(fitted, data):
+    """With NUMBA_BOUNDSCHECK=1, this also finds reads that do not happen to crash."""
+    encoder = Encoder()
+    header, arrays, refused = encoder.encode(fitted, "model"), encoder.arrays, 0
+    for position in [*range(len(arrays))][:: len(arrays) // 40 + 1]:
+        for array in damaged_arrays(arrays[position]):
+            try:
+                model = decode(header, [*arrays[:position], array.copy(), *arrays[position + 1 :]])
+            except (ValueError, TypeError, LookupError) as error:
+                assert str(error) != "index is out of bounds"  # noqa: PT017
+                refused += 1
+                continue
+            with contextlib.suppress(ValueError):
+                answers(model, data[2])
+    assert refused
 
 
 def test_predicting_rebinds_nothing(fitted, data):

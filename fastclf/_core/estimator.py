@@ -32,6 +32,9 @@ class Estimator(BaseEstimator):
     def _derive(self) -> Any:
         return None
 
+    def _check_loaded(self) -> None:
+        """Raise ValueError unless the fitted state is consistent. Not run after a fit."""
+
     def _check_parameters(self, *names: str) -> None:
         """Check the named parameters, or all of them."""
         for name in names or self._rules:
@@ -54,6 +57,7 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
+            self._check_loaded()
             self._derived = self._derive()
 
 

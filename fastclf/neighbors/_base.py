@@ -13,6 +13,7 @@ from fastclf._core.estimator import Estimator
 from fastclf._core.parameters import NONE, Rule, instance, integer, one_of
 from fastclf._core.rows import Rows, query_rows, training_rows
 from fastclf._core.sparse import public_csr
+from fastclf._core.state import CheckedState
 from fastclf._engines.pairwise.choice import build_index
 from fastclf._engines.pairwise.given import check_distances
 from fastclf._engines.pairwise.metrics import METRIC, POWER, Measure, resolve
@@ -38,7 +39,7 @@ def _check_graph_format(X: Any) -> None:
         )
 
 
-class Neighbors(Estimator):
+class Neighbors(CheckedState):
     _rules: ClassVar[dict[str, Rule]] = {
         **Estimator._rules,
         "n_neighbors": integer(1) | NONE,
@@ -99,6 +100,15 @@ class Neighbors(Estimator):
         self._fit_X, self.n_samples_fit_ = rows.copy(self._workers()), len(rows)
         if self.effective_metric_ == "precomputed":
             check_distances(self._fit_X)
+
+    def _check_loaded(self) -> None:
+        metric, params = self.effective_metric_, self.effective_metric_params_
+        self._require(METRIC.allows(metric), "effective_metric_")
+        self._require(resolve(metric, params).name == metric, "effective_metric_params_")
+        self._expect_rows("_fit_X", self.n_samples_fit_, allow_nan=metric == "nan_euclidean")
+        is_square = self.n_samples_fit_ == self.n_features_in_
+        self._require(is_square or metric != "precomputed", "_fit_X")
+        self._expect("_presence", self.n_samples_fit_, kinds="i", optional=True)
 
     def _derive(self) -> Index:
         measure = Measure(self.effective_metric_, self.effective_metric_params_)

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import NONE, POSITIVE, Rule, integer, list_of, number, one_of
 from fastclf._core.rows import Rows, query_rows, sample_rows, training_rows
+from fastclf._core.state import ANY_KIND, CheckedState
 from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.choice import build_index, dense_if_faster
@@ -27,7 +28,7 @@ _BATCH_CELLS = 1 << 21
 _EUCLIDEAN = Measure("euclidean", {})
 
 
-class ParzenClassifier(ClassifierMixin, Estimator):
+class ParzenClassifier(ClassifierMixin, CheckedState):
     """Estimates each class's density with a window on every row, and applies Bayes' rule.
 
     A query that no window reaches gets the priors.
@@ -119,6 +120,21 @@ class ParzenClassifier(ClassifierMixin, Estimator):
         if k > len(self._y):
             raise ValueError(f"n_neighbors = {k} is more than n_samples = {len(self._y)}.")
         return int(k)
+
+    def _check_loaded(self) -> None:
+        self._expect("classes_", None, kinds=ANY_KIND)
+        self._expect_indices("_y", n_classes := len(self.classes_), None)
+        steps = np.diff(self._y, prepend=-1)
+        self._require(np.isin(steps, (0, 1)).all() and steps.sum() == n_classes, "_y")
+        self._expect_rows("_fit_X", count := len(self._y))
+        self._expect_weights("_sample_weight", count)
+        self._expect_weights("_class_weight", n_classes)
+        self._expect_weights("class_prior_", n_classes)
+        self._require(integer(0).allows(self._window) and self._window < len(WINDOWS), "_window")
+        if (k := self.n_neighbors_) is None:
+            self._require(POSITIVE.allows(self.bandwidth_), "bandwidth_")
+        else:
+            self._require(integer(1).allows(k) and k <= count, "n_neighbors_")
 
     def _derive(self) -> tuple[Windows, Index | None]:
         rows = self._fit_X

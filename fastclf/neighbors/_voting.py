@@ -78,6 +78,10 @@ class Voting(Neighbors):
             if not weights.all():
                 self._presence = np.where(weights == 0, ABSENT, 0).astype(np.int32)
 
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self._expect_weights("_sample_weight", self.n_samples_fit_, optional=True)
+
     def _weigh(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The weight of each neighbour; empty if all are equal."""
         if self.weights in ("uniform", None):
@@ -155,9 +159,17 @@ class KNeighborsClassifier(ClassifierMixin, Voting):
         self.outputs_2d_ = y.ndim == 2
         outputs = [encode_labels(column, self._sample_weight) for column in y.reshape(len(y), -1).T]
         classes, codes = zip(*outputs, strict=True)
-        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        self.classes_ = list(classes) if self.outputs_2d_ else classes[0]
         self._y = np.column_stack(codes) if self.outputs_2d_ else codes[0]
         self._keep(rows)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        outputs = [len(self.classes_)] if self.outputs_2d_ else []
+        self._expect("_y", self.n_samples_fit_, *outputs, kinds="i")
+        for classes, codes in self._outputs():
+            self._require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_")
+            self._require(codes.min() >= 0 and codes.max() < len(classes), "_y")
 
     def _outputs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The classes of each output, and each training row's position among them."""
@@ -204,6 +216,10 @@ class KNeighborsRegressor(RegressorMixin, Voting):
         self._keep_weights(sample_weight, rows)
         self._keep(rows)
         return self
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self._expect("_y", self.n_samples_fit_, *[None] * (np.ndim(self._y) == 2))
 
     def predict(self, X: Any) -> np.ndarray:
         """The target of each row. X=None predicts each training row without itself."""
