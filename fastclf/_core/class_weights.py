@@ -1,0 +1,54 @@
+"""Labels with sample and class weights, where a weight of 0 is the same as an absent row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import compute_class_weight
+
+from fastclf._core.parameters import NONE, instance, one_of
+from fastclf._core.targets import encode_labels
+
+CLASS_WEIGHT = one_of("balanced") | instance("a dict", dict) | NONE
+
+
+class WeighedLabels(NamedTuple):
+    """The rows of weight above 0, and the classes that have such rows."""
+
+    classes: np.ndarray
+    class_weights: np.ndarray
+    kept: np.ndarray  # the rows' positions in the input
+    codes: np.ndarray
+    weights: np.ndarray  # sample weight times class weight
+
+
+def balanced(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Class weights that give each class with any rows the same total."""
+    totals = np.bincount(codes, weights, n_classes)
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+
+
+def weigh_labels(
+    y: np.ndarray, weights: np.ndarray | None, class_weight: Any, balance_rows: bool = False
+) -> WeighedLabels:
+    """With `balance_rows`, "balanced" counts a class's rows instead of adding their weights."""
+    classes, codes = encode_labels(y)
+    weights = np.ones(len(y)) if weights is None else weights
+    factors = np.ones(len(classes))
+    if isinstance(class_weight, dict):
+        factors = compute_class_weight(class_weight, classes=classes, y=classes)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
+    elif class_weight is not None:
+        factors = balanced(codes, len(classes), 1.0 * (weights > 0) if balance_rows else weights)
+    if class_weight is not None:
+        weights = weights * factors[codes]
+    kept = np.flatnonzero(weights)
+    if len(kept) < len(y):
+        present, codes = np.unique(codes[kept], return_inverse=True)
+        classes, factors, weights = classes[present], factors[present], weights[kept]
+    if len(classes) < 2:
+        raise ValueError(
+            f"The number of classes has to be greater than one; got {len(classes)} class"
+            + (" among the rows of weight above 0." if len(kept) < len(y) else ".")
+        )
+    return WeighedLabels(classes, factors, kept, codes, weights)

@@ -1,0 +1,57 @@
+"""rows @ coef.T, for rows in the kernels' form."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastclf._core.sparse import csr_parts
+from fastclf._core.workers import Workers, spans
+from fastclf.kernels.lines import dot_rows
+from fastclf.kernels.postings import Lines
+
+_MOST_DOTTED = 3  # outputs of dense rows; for more, BLAS is faster
+_LEAST_DOTTED_CELLS = 1 << 14
+_BLAS_CELLS = 1 << 17
+
+
+def table_of(rows: Any) -> Any:
+    """Dense rows as they are, sparse ones as `Lines` of float32 or float64."""
+    if not sp.issparse(rows):
+        return rows
+    return Lines(*csr_parts(rows, np.float64 if rows.dtype == np.float64 else np.float32))
+
+
+def linear_scores(rows: Any, coef: Any, workers: Workers) -> np.ndarray:
+    """`coef` is (output, feature), dense or sparse."""
+    count, width = rows.shape
+    if coef.ndim != 2 or coef.shape[1] != width:
+        raise ValueError(f"coef_ has shape {coef.shape}, but X has {width} features.")
+    if sp.issparse(coef):
+        product = rows.astype(np.float64, copy=False) @ coef.T
+        return np.ascontiguousarray(product.toarray() if sp.issparse(product) else product)
+    coef = np.require(coef, np.float64, "CAW")
+    if sp.issparse(rows) or (len(coef) <= _MOST_DOTTED and rows.size > _LEAST_DOTTED_CELLS):
+        return _by_dots(rows, coef, workers)
+    out = np.empty((count, len(coef)))
+    for span in spans(count, count if rows.dtype == np.float64 else max(64, _BLAS_CELLS // width)):
+        np.matmul(rows[span].astype(np.float64, copy=False), coef.T, out=out[span])
+    return out
+
+
+def _by_dots(rows: Any, coef: np.ndarray, workers: Workers) -> np.ndarray:
+    count, table = rows.shape[0], table_of(rows)
+    out, members = np.empty((len(coef), count)), np.arange(count)
+    if sp.issparse(rows):  # an output at a time, whose weights stay in cache
+        pieces = spans(count, -(-count // 8) if len(coef) < 8 and rows.nnz > 1 << 18 else count)
+        tasks, seconds = [(c, span) for c in range(len(coef)) for span in pieces], 5e-10 * rows.nnz
+    else:
+        pieces = spans(count, max(1, _BLAS_CELLS // rows.shape[1]))
+        tasks, seconds = [(c, span) for span in pieces for c in range(len(coef))], 2e-10 * rows.size
+
+    def dot(task: tuple[int, slice]) -> None:
+        c, span = task
+        dot_rows(table, members[span], coef[c], out[c, span])
+
+    workers.map(dot, tasks, seconds * len(coef))
+    return np.ascontiguousarray(out.T)

@@ -1,0 +1,94 @@
+"""Gram values of dense rows, on the register tiles."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf._core.workers import Workers
+from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
+from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, new_strip, pack, round_up
+from fastclf.kernels.cpu import TILE_ROWS
+from fastclf.kernels.gram import OUTPUT_LANES, Strip, Weights, dense_values, row_moments
+from fastclf.kernels.tiles import CODE_ZERO, STRIP_ROWS, CodeProducts, Panels, Products, SquaredGaps
+
+_SECONDS_PER_BYTE_PAIR = 2.2e-12
+_SECONDS_TO_SHAPE = 6e-11  # for each byte of a value
+_PANEL_BYTES = 3 << 18  # of the columns packed in one piece, which should stay in cache
+_STRIP_VALUES = 1 << 14
+_NO_WEIGHTS = one_output(np.empty(0)), np.empty((0, 1))
+
+
+def moments(rows: np.ndarray, origin: float, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum of (value - origin), and of its square."""
+    sums, squares = np.empty(len(rows)), np.empty(len(rows))
+    workers.map_rows(
+        lambda span: row_moments(rows[span], origin, sums[span], squares[span]),
+        len(rows),
+        rows[0].nbytes,
+        passes=0.3,
+    )
+    return sums, squares
+
+
+class DenseGram(Gram):
+    """`tile_dtype` is what the sums are computed in: uint8 (exact), float32 or float64."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        function: Function,
+        tile_dtype: Any,
+        workers: Workers,
+        dtype: Any = np.float64,
+    ) -> None:
+        self.rows, self.dtype, self._tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
+        self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
+        factor, terms, width = 1.0, np.zeros(len(rows)), rows.shape[1]
+        if self._tile_dtype == np.uint8:
+            self._term = CodeProducts
+            sums, squares = moments(rows, float(CODE_ZERO), workers)
+            factor = -2.0 if function.of_gaps else 1.0
+            terms = squares if function.of_gaps else CODE_ZERO * (sums + CODE_ZERO * width / 2)
+        row_bytes = width * self._tile_dtype.itemsize
+        seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
+        super().__init__(function.formula(factor), terms, seconds)
+        self.columns_at_once = round_up(min(2048, max(512, _PANEL_BYTES // row_bytes)), COLUMN_STEP)
+        self._strips: dict[tuple[int, int], list[Strip]] = {}
+
+    def _pack(self, members: np.ndarray) -> Panels:
+        return pack(self._term, self.rows[members].astype(self._tile_dtype, copy=False))
+
+    def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
+        # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
+        shape = round_up(count, TILE_ROWS), room + 16
+        return Strip(
+            as_stored(np.empty((count, self.rows.shape[1]), self.rows.dtype)),
+            new_strip(panels),
+            np.empty(count),
+            aligned_zeros(shape, np.float32 if self._tile_dtype == np.float32 else np.float64),
+            aligned_zeros(shape, self.dtype),
+            np.empty((TILE_ROWS, OUTPUT_LANES)),
+        )
+
+    def _run(self, members: np.ndarray, columns: Columns, block: Any, weighed: Any) -> None:
+        panels, side = columns.packed, (self.rows, self.terms, members)
+        room = 1 << (panels.initial.shape[1] - 1).bit_length()
+        # Narrow rows are bound by their sums' trip through the cache, wide ones by the panels'.
+        is_narrow = panels.values.nbytes < _PANEL_BYTES // 2
+        count = round_up(_STRIP_VALUES // room, TILE_ROWS) if is_narrow else STRIP_ROWS
+        count = min(count, STRIP_ROWS, len(self))
+        spare = self._strips.setdefault((count, room), [])
+        try:
+            strip = spare.pop()
+        except IndexError:
+            strip = self._new_strip(panels, count, room)
+        dense_values(panels, columns.terms, self.formula, side, strip, block, weighed)
+        spare.append(strip)
+
+    def fill(self, members: np.ndarray, columns: Columns, out: np.ndarray, left: int) -> None:
+        self._run(members, columns, (out, left), _NO_WEIGHTS)
+
+    def weigh(
+        self, members: np.ndarray, columns: Columns, weights: Weights, out: np.ndarray
+    ) -> None:
+        self._run(members, columns, (np.empty((0, 0), self.dtype), 0), (weights, out))

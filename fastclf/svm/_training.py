@@ -1,0 +1,121 @@
+"""A training set in the form that its kernel function needs."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastclf._core.rows import Rows, as_bytes, sample_rows, training_rows
+from fastclf._core.workers import Workers
+from fastclf._engines.dual.solver import OVERFLOW
+from fastclf._engines.pairwise.gram.base import Function, Gram
+from fastclf._engines.pairwise.gram.choice import densest_form, overall_variance, training_gram
+from fastclf._engines.pairwise.gram.others import CalledGram, StoredGram, call_gram, take_items
+
+AS_GIVEN = Function("linear")
+
+
+def is_table(X: Any) -> bool:
+    """Whether the input of a callable kernel is numbers in rows, and not texts or graphs."""
+    if sp.issparse(X):
+        return True
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        return False
+    return array.ndim == 2 and array.dtype.kind in "biuf"
+
+
+def as_items(X: Any) -> Rows:
+    """The input of a callable kernel. Only its length and its `source` are of use."""
+    if not (hasattr(X, "shape") or isinstance(X, list | tuple)) or getattr(X, "shape", 1) == ():
+        raise ValueError(f"X must be an array or a list of samples, not {type(X).__name__}.")
+    if not len(X):
+        raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
+    rows = Rows(np.empty((len(X), 0)))
+    rows.source = X
+    return rows
+
+
+def checked_input(estimator: Any, X: Any, kernel: Any) -> Rows:
+    if callable(kernel) and not is_table(X):
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+        return as_items(X)
+    rows = training_rows(estimator, X)
+    if kernel == "precomputed":
+        refuse_sparse_gram(rows)
+        if rows.shape[0] != rows.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
+            )
+    return rows
+
+
+def refuse_sparse_gram(rows: Rows) -> None:
+    if rows.is_sparse:
+        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+
+
+def callable_items(rows: Rows, X: Any) -> Any:
+    """What a callable kernel gets: the caller's own kind of table, with checked values."""
+    if rows.shape[1]:
+        rows.read()
+    if rows.is_sparse:
+        return X.tocsr()
+    return X if hasattr(X, "iloc") else rows.source
+
+
+def _narrowest(rows: Rows, workers: Workers) -> Any:
+    source = rows.source
+    if isinstance(source, np.ndarray) and source.flags.c_contiguous:
+        if source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None:
+            return rows.read()
+    return rows.read() if rows.is_sparse else rows.copy(workers)
+
+
+class Training:
+    """The rows of weight above 0. `members` are their numbers in a Gram, `kept` in the input."""
+
+    def __init__(self, rows: Rows, X: Any, kernel: Any, kept: np.ndarray, workers: Workers) -> None:
+        self.kept, self.shape, self.workers = kept, rows.shape, workers
+        self._callable = kernel if callable(kernel) else None
+        self.members = np.arange(len(kept))
+        if self._callable:
+            self._given = callable_items(rows, X)
+        else:
+            self._given = _narrowest(rows, workers)
+        if kernel == "precomputed":
+            self.members = kept
+        elif len(kept) < len(rows):
+            self._given = take_items(self._given, kept)
+        self.rows = self._given if self._callable else densest_form(self._given)
+
+    def gamma(self, asked: Any, members: np.ndarray | None = None) -> float:
+        """The number that "scale" or "auto" stands for, on some of the rows or on all."""
+        if not isinstance(asked, str):
+            return float(asked)
+        if asked == "auto":
+            return 1 / self.shape[1]
+        rows = self.rows if members is None else self.rows[members]
+        variance = overall_variance(rows, self.workers)
+        if not math.isfinite(variance):
+            raise ValueError(OVERFLOW)
+        return 1 / (self.shape[1] * variance) if variance > 1e-300 else 1.0
+
+    def gram(self, function: Function, memory: int) -> tuple[Gram, np.ndarray | None]:
+        """The Gram, and the origin that it has moved to, if any."""
+        if function.name == "precomputed":
+            return StoredGram(self.rows, AS_GIVEN), None
+        if self._callable is None:
+            return training_gram(self.rows, function, self.workers)
+        if 8 * len(self.kept) ** 2 <= memory // 2:
+            return StoredGram(call_gram(self._callable, self.rows, self.rows), AS_GIVEN), None
+        return CalledGram(self.rows, len(self.kept), self._callable), None
+
+    def copy_rows(self, positions: np.ndarray) -> Any:
+        rows = take_items(self._given, positions)
+        return copy.deepcopy(rows) if isinstance(rows, list) else rows

@@ -1,0 +1,239 @@
+"""Gram values from the sums of `tiles`, stored in a block or weighed while they are in cache."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from fastclf.kernels.cpu import PATH, TILE_ROWS
+from fastclf.kernels.exponential import exp
+from fastclf.kernels.jit import any_order_kernel, kernel
+from fastclf.kernels.tiles import Panels, Source, sum_strip
+from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, smaller
+
+PLAIN, DECAY, POWER, TANH = range(4)
+OUTPUT_LANES = PATH.bits // 64
+_SQUARE = 8  # the side of the squares that `mirror` turns in registers
+
+
+class Formula(NamedTuple):
+    """A Gram value is shape(gain * (factor * sum + down[i] + across[j]) + offset)."""
+
+    shape: int
+    degree: int
+    gain: float
+    offset: float
+    factor: float
+
+
+class Weights(NamedTuple):
+    """Column j of segment s adds coef[j, c] times its Gram value to output slots[s, c]."""
+
+    coef: np.ndarray  # one column, or a multiple of OUTPUT_LANES
+    starts: np.ndarray
+    slots: np.ndarray
+
+
+@emitted(types.float32)
+def _decay32(emit: Emitter, _kinds: Any, x: Value) -> Value:
+    """e ** x of a float32 that is not positive; 0 below -80."""
+    twos = emit.math("rint", emit.ir.fmul(x, F32(1 / math.log(2))))
+    high = 355 / 512  # short, so that its multiples are exact
+    rest = emit.math("fmuladd", twos, F32(-high), x)
+    rest = emit.math("fmuladd", twos, F32(high - math.log(2)), rest)
+    series = F32(1 / math.factorial(7))
+    for power in range(6, -1, -1):
+        series = emit.math("fmuladd", series, rest, F32(1 / math.factorial(power)))
+    bits = emit.ir.shl(emit.ir.bitcast(emit.ir.fadd(twos, F32(2.0**23 + 127)), I32), I32(23))
+    result = emit.ir.fmul(series, emit.ir.bitcast(bits, F32))
+    return emit.ir.select(emit.ir.fcmp_ordered("<", x, F32(-80)), F32(0), result)
+
+
+@emitted(types.boolean)
+def _is_single(_emit: Emitter, kinds: Any, _array: Value) -> Value:
+    return ir.IntType(1)(kinds[0].dtype.bitwidth == 32)
+
+
+@kernel
+def shape_values(
+    formula: Formula, sums: np.ndarray, down: np.ndarray, across: np.ndarray, out: Any, left: int
+) -> None:
+    """Fill out[i, left + j] from sums[i, j]. Float32 is for PLAIN and DECAY only."""
+    shape, degree, gain, offset, factor = formula
+    count = len(across)
+    for i in range(len(down)):
+        cells, values, own = sums[i], out[i][left:], down[i]
+        if shape == PLAIN:
+            for j in range(count):
+                values[j] = factor * cells[j] + (own + across[j])
+        elif _is_single(out) and _is_single(sums):  # squared gaps, which need no terms
+            for j in range(count):
+                values[j] = _decay32(np.float32(gain) * np.float32(cells[j]))
+        elif _is_single(out):
+            for j in range(count):
+                total = factor * cells[j] + (own + across[j])
+                values[j] = _decay32(np.float32(smaller(0.0, gain * total)))
+        elif shape == DECAY:
+            for j in range(count):
+                values[j] = exp(smaller(0.0, gain * (factor * cells[j] + (own + across[j]))))
+        elif shape == TANH:
+            for j in range(count):
+                total = factor * cells[j] + (own + across[j])
+                values[j] = 1 - 2 / (exp(2 * (gain * total + offset)) + 1)
+        else:
+            for j in range(count):
+                values[j] = 1.0
+            squarings = 0
+            while degree >> squarings > 1:
+                squarings += 1
+            for bit in range(squarings, -1, -1):
+                is_set = degree >> bit & 1
+                for j in range(count):
+                    base = gain * (factor * cells[j] + (own + across[j])) + offset
+                    values[j] *= values[j] * (base if is_set else 1.0)
+
+
+@emitted(types.void)
+def _weigh_lanes(
+    emit: Emitter, kinds: Any, values: Value, row: Value, coef: Value, span: Value, out: Value
+) -> None:
+    """out = values[row:row + TILE_ROWS, start:stop] @ coef[start:stop, lane:lane + OUTPUT_LANES]."""
+    build, vector = emit.ir, ir.VectorType(F64, OUTPUT_LANES)
+    start, stop, lane = (build.extract_value(span, field) for field in range(3))
+    element = emit.context.get_data_type(kinds[0].dtype)
+    rows = [emit.address(kinds[0], values, build.add(row, I64(r))) for r in range(TILE_ROWS)]
+
+    def one_column(j: Value, sums: list[Value]) -> list[Value]:
+        weights = emit.load(emit.address(kinds[2], coef, j, lane), 0, vector)
+        cells = [build.fpext(emit.load(at, j, element), F64) for at in rows]
+        return [
+            emit.math("fmuladd", emit.splat(cell, OUTPUT_LANES), weights, total)
+            for cell, total in zip(cells, sums, strict=True)
+        ]
+
+    for r, total in enumerate(emit.fold(start, stop, 1, [vector(None)] * TILE_ROWS, one_column)):
+        emit.store(emit.address(kinds[4], out, I64(r)), 0, total)
+
+
+@any_order_kernel
+def weigh_values(values: np.ndarray, weights: Weights, lanes: np.ndarray, out: np.ndarray) -> None:
+    """Add the weighed values[i] to out[i].
+
+    `values` has len(out) rows, rounded up to TILE_ROWS. `lanes` is (TILE_ROWS, OUTPUT_LANES).
+    """
+    coef, starts, slots = weights
+    outputs = slots.shape[1]
+    for segment in range(len(slots)):
+        start, stop = starts[segment], starts[segment + 1]
+        if coef.shape[1] == 1:
+            part = coef[start:stop]
+            for i in range(len(out)):
+                cells, total = values[i][start:stop], 0.0
+                for j in range(len(cells)):
+                    total += cells[j] * part[j, 0]
+                out[i, slots[segment, 0]] += total
+            continue
+        for lane in range(0, outputs, OUTPUT_LANES):
+            for row in range(0, len(out), TILE_ROWS):
+                _weigh_lanes(values, row, coef, (start, stop, lane), lanes)
+                for c in range(smaller(OUTPUT_LANES, outputs - lane)):
+                    slot = np.uint32(slots[segment, lane + c])
+                    for r in range(smaller(TILE_ROWS, len(out) - row)):
+                        out[row + r, slot] += lanes[r, c]
+
+
+class Strip(NamedTuple):
+    """One thread's room for a few rows, on their way from stored rows to Gram values."""
+
+    picked: Source
+    staged: np.ndarray
+    terms: np.ndarray
+    sums: np.ndarray
+    values: np.ndarray
+    lanes: np.ndarray
+
+
+@kernel
+def dense_values(
+    panels: Panels,
+    across: np.ndarray,
+    formula: Formula,
+    side: tuple[np.ndarray, np.ndarray, np.ndarray],
+    strip: Strip,
+    block: tuple[np.ndarray, int],
+    weighed: tuple[Weights, np.ndarray],
+) -> None:
+    """Pair rows[members] with the packed rows; `side` is (rows, their terms, members).
+
+    `block` is (out, first column). If that has no rows, `weighed` (weights, out) is used.
+    """
+    (rows, terms, members), (out, left), (weights, totals) = side, block, weighed
+    at_once = len(strip.terms)
+    for first in range(0, len(members), at_once):
+        count = smaller(at_once, len(members) - first)
+        for i in range(count):
+            stored, picked = rows[members[first + i]], strip.picked.rows[i]
+            strip.terms[i] = terms[members[first + i]]
+            for j in range(len(stored)):
+                picked[j] = stored[j]
+        sum_strip(panels, strip.picked, np.int64(0), count, strip.staged, strip.sums)
+        values = out[first:] if len(out) else strip.values
+        shape_values(formula, strip.sums, strip.terms[:count], across, values, left)
+        if not len(out):
+            weigh_values(values, weights, strip.lanes, totals[first : first + count])
+
+
+@emitted(types.void)
+def _turn_square(emit: Emitter, kinds: Any, block: Value, row: Value, column: Value) -> None:
+    """Copy the square at (row, column) to (column, row), transposed."""
+    build, half = emit.ir, _SQUARE // 2
+    vector = ir.VectorType(emit.context.get_data_type(kinds[0].dtype), _SQUARE)
+
+    def line(top: Value, offset: int, left: Value) -> Value:
+        return emit.address(kinds[0], block, build.add(top, I64(offset)), left)
+
+    def zipped(a: Value, b: Value, start: int) -> Value:
+        lanes = [start + lane // 2 + lane % 2 * _SQUARE for lane in range(_SQUARE)]
+        return build.shuffle_vector(a, b, ir.VectorType(I32, _SQUARE)(lanes))
+
+    lines = [emit.load(line(row, r, column), 0, vector) for r in range(_SQUARE)]
+    for _ in range(_SQUARE.bit_length() - 1):
+        lines = [zipped(lines[r], lines[r + half], at) for r in range(half) for at in (0, half)]
+    for r, turned in enumerate(lines):
+        emit.store(line(column, r, row), 0, turned)
+
+
+@kernel
+def mirror(block: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
+    """Copy block[top:bottom, left:right] across the diagonal, which it must not touch."""
+    last_row, last_column = bottom - (bottom - top) % _SQUARE, right - (right - left) % _SQUARE
+    for band in range(top, last_row, 8 * _SQUARE):
+        for column in range(left, last_column, _SQUARE):
+            for row in range(band, smaller(band + 8 * _SQUARE, last_row), _SQUARE):
+                _turn_square(block, row, column)
+    for row in range(top, bottom):
+        for column in range(last_column if row < last_row else left, right):
+            block[column, row] = block[row, column]
+
+
+@kernel
+def pick_cells(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """out[i, j] = matrix[rows[i], columns[j]]. With rising indices, `out` may be `matrix`."""
+    for i in range(len(rows)):
+        stored, picked = matrix[rows[i]], out[i]
+        for j in range(len(columns)):
+            picked[j] = stored[np.uint32(columns[j])]
+
+
+@any_order_kernel
+def row_moments(rows: np.ndarray, origin: float, sums: np.ndarray, squares: np.ndarray) -> None:
+    """The sum of (value - origin) in each row, and of its square."""
+    for i in range(len(rows)):
+        values, total, squared = rows[i], 0.0, 0.0
+        for j in range(len(values)):
+            gap = values[j] - origin
+            total += gap
+            squared += gap * gap
+        sums[i], squares[i] = total, squared

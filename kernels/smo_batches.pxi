@@ -1,0 +1,116 @@
+# What Python calls. `problems` and `solution` are the tuples of fastclf._engines.dual.problems.
+
+cdef class Batch:
+    """Problems laid end to end, and the state of their solution."""
+
+    cdef const int64_t[::1] starts
+    cdef const int[::1] rows
+    cdef const double[::1] lower, upper
+    cdef double[::1] coef, residual, settled, gaps, intercepts
+    cdef int64_t[::1] steps
+    cdef double epsilon
+
+    def __init__(self, problems, solution):
+        self.starts, self.rows, _, self.lower, self.upper, self.epsilon = problems
+        self.coef, self.residual, self.settled, self.gaps, self.intercepts, self.steps = solution
+
+    cdef Problem problem(self, Py_ssize_t p) noexcept nogil:
+        cdef Py_ssize_t at = self.starts[p]
+        return Problem(
+            self.starts[p + 1] - at, &self.rows[at], &self.lower[at], &self.upper[at],
+            &self.coef[at], &self.residual[at], &self.settled[at], self.epsilon,
+        )
+
+    def measure(self, Py_ssize_t p):
+        """Record the gap and the intercept of problem p."""
+        cdef Problem problem = self.problem(p)
+        self.gaps[p] = measure(&problem, &self.intercepts[p])
+
+    def slopes(self, Py_ssize_t p, double[::1] rising, double[::1] falling):
+        """Each variable's slope upwards and downwards; -inf and +inf where it cannot move."""
+        cdef Problem problem = self.problem(p)
+        cdef Py_ssize_t v
+        with nogil:
+            for v in range(problem.count):
+                rising[v] = problem.residual[v] + rise_of(&problem, v)
+                falling[v] = problem.residual[v] + fall_of(&problem, v)
+
+    def make_feasible(self):
+        """Clip the coefficients to their bounds, then shrink a few until each sum is 0."""
+        cdef Problem problem
+        cdef Py_ssize_t p, v
+        cdef double excess, cut
+        cdef bint clipped
+        with nogil:
+            for p in range(self.gaps.shape[0]):
+                problem, excess, clipped = self.problem(p), 0, False
+                for v in range(problem.count):
+                    cut = min(max(problem.coef[v], problem.lower[v]), problem.upper[v])
+                    clipped |= cut != problem.coef[v]
+                    problem.coef[v] = cut
+                    excess += cut
+                for v in range(problem.count if clipped else 0):
+                    if problem.coef[v] * excess > 0:
+                        cut = problem.coef[v] if fabs(problem.coef[v]) < fabs(excess) else excess
+                        problem.coef[v] -= cut
+                        excess -= cut
+
+    def advance(self, matrix, cache, Py_ssize_t first, Py_ssize_t last, goal):
+        """Work on problems first..last - 1 for a moment. Returns the first that is not done.
+
+        `matrix` is C-ordered float32 or float64. `cache` is scratch of the same type, for two
+        rows of the longest problem or more. `goal` is (tolerance, most steps, shrinking).
+        A problem is done when it is solved, out of steps, or stuck in rounding error.
+        """
+        cdef const float[:, ::1] singles
+        cdef const double[:, ::1] doubles
+        cdef unsigned char[::1] scratch = cache.view("u1")
+        cdef Rows rows = Rows(matrix.shape[1], &scratch[0], len(cache), 0)
+        cdef Effort effort = Effort(goal[0], goal[1], 0, 0, goal[2], False)
+        cdef Py_ssize_t p, n = 0
+        cdef Active active
+        for p in range(first, last):
+            n = max(n, self.starts[p + 1] - self.starts[p])
+        n = (n + 15) // 16 * 16 + 16
+        cdef char* memory = <char*>malloc(n * (4 * sizeof(double) + 3 * sizeof(int)) + 64)
+        if memory == NULL:
+            raise MemoryError
+        active.residual = <double*>(memory + -<size_t>memory % 64)
+        active.rise, active.fall = active.residual + n, active.residual + 2 * n
+        active.half_diagonal = active.residual + 3 * n
+        active.variable = <int*>(active.residual + 4 * n)
+        active.column, active.slot = active.variable + n, active.variable + 2 * n
+        try:
+            if matrix.itemsize == 4:
+                singles = matrix
+                with nogil:
+                    first = run(&singles[0, 0], self, first, last, &active, &rows, effort)
+            else:
+                doubles = matrix
+                with nogil:
+                    first = run(&doubles[0, 0], self, first, last, &active, &rows, effort)
+        finally:
+            free(memory)
+        return first
+
+
+cdef Py_ssize_t run(
+    const real* matrix, Batch batch, Py_ssize_t first, Py_ssize_t last,
+    Active* active, Rows* rows, Effort allowed,
+) noexcept nogil:
+    cdef Problem problem
+    cdef Effort effort
+    cdef Py_ssize_t p
+    cdef double work = 0
+    for p in range(first, last):
+        if work >= WORK_PER_CALL:
+            return p
+        problem, effort = batch.problem(p), allowed
+        effort.steps_left -= batch.steps[p]
+        optimise(matrix, &problem, active, rows, &effort)
+        batch.steps[p] = <int64_t>(allowed.steps_left - effort.steps_left)
+        batch.gaps[p] = measure(&problem, &batch.intercepts[p])
+        if batch.gaps[p] > effort.tolerance and effort.steps_left > 0 and not effort.stuck:
+            return p
+        work += effort.work
+    return last
