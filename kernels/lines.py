@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from fastclf.kernels.jit import by_type, kernel
+from fastclf.kernels.jit import by_type, inlined, kernel
 from fastclf.kernels.vectors import Emitter, Value, emitted
 
 Table = Any
@@ -22,37 +22,26 @@ def plus_product(emit: Emitter, _kinds: Any, total: Value, a: Value, b: Value) -
     return emit.ir.fadd(total, emit.ir.fmul(a, b, flags=flags), flags=flags)
 
 
-def row_values(table: Table, i: int) -> Any:
-    """The stored values of row i."""
+def entries(table: Table, i: int) -> Any:
+    """The first entry of row i and the one past its last, as uint64."""
 
 
-def row_columns(table: Table, i: int) -> Any:
-    """What `column_at` takes for row i."""
-
-
-def column_at(columns: Any, j: int) -> Any:
-    """The column of a row's j-th stored value."""
-
-
-@by_type(row_values)
-def _row_values_for(table: Any, *_: Any) -> Callable[..., Any]:
+@by_type(entries)
+def _entries_for(table: Any, *_: Any) -> Callable[..., Any]:
     if isinstance(table, types.Array):
-        return lambda table, i: table[i]
-    return lambda table, i: table.values[table.starts[i] : table.starts[i + 1]]
+        return lambda table, i: (np.uint64(0), np.uint64(table.shape[1]))
+    return lambda table, i: (np.uint64(table.starts[i]), np.uint64(table.starts[i + 1]))
 
 
-@by_type(row_columns)
-def _row_columns_for(table: Any, *_: Any) -> Callable[..., Any]:
+def entry(table: Table, i: int, at: int) -> Any:
+    """The column and the float64 value of one of row i's entries."""
+
+
+@by_type(entry)
+def _entry_for(table: Any, *_: Any) -> Callable[..., Any]:
     if isinstance(table, types.Array):
-        return lambda table, i: 0
-    return lambda table, i: table.indices[table.starts[i] :]
-
-
-@by_type(column_at)
-def _column_at_for(columns: Any, *_: Any) -> Callable[..., Any]:
-    if isinstance(columns, types.Array):
-        return lambda columns, j: np.uint32(columns[j])
-    return lambda columns, j: j
+        return lambda table, i, at: (at, np.float64(table[i, at]))
+    return lambda table, i, at: (np.uint32(table.indices[at]), np.float64(table.values[at]))
 
 
 def row_dot(table: Table, i: int, vector: np.ndarray) -> Any:
@@ -87,18 +76,31 @@ def _row_dot_for(table: Any, *_: Any) -> Callable[..., float]:
     return dense if isinstance(table, types.Array) else sparse
 
 
+@inlined
 def add_row(table: Table, i: int, factor: float, vector: np.ndarray) -> None:
     """vector += factor * table[i]."""
+    start, stop = entries(table, i)
+    for at in range(start, stop):
+        column, value = entry(table, i, at)
+        vector[column] += factor * value
 
 
-@by_type(add_row)
-def _add_row_for(*_: Any) -> Callable[..., None]:
-    def body(table: Table, i: int, factor: float, vector: np.ndarray) -> None:
-        values, columns = row_values(table, i), row_columns(table, i)
-        for j in range(len(values)):
-            vector[column_at(columns, j)] += factor * values[j]
+@inlined
+def vector_dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total = plus_product(total, a[j], b[j])
+    return total
 
-    return body
+
+@kernel
+def squared_lengths(table: Table, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        (start, stop), total = entries(table, i), 0.0
+        for at in range(start, stop):
+            value = entry(table, i, at)[1]
+            total = plus_product(total, value, value)
+        out[i] = total
 
 
 @kernel

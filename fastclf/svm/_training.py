@@ -69,7 +69,7 @@ def callable_items(rows: Rows, X: Any) -> Any:
     return X if hasattr(X, "iloc") else rows.source
 
 
-def _narrowest(rows: Rows, workers: Workers) -> Any:
+def narrowest(rows: Rows, workers: Workers) -> Any:
     source = rows.source
     if isinstance(source, np.ndarray) and source.flags.c_contiguous:
         if source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None:
@@ -87,7 +87,7 @@ class Training:
         if self._callable:
             self._given = callable_items(rows, X)
         else:
-            self._given = _narrowest(rows, workers)
+            self._given = narrowest(rows, workers)
         if kernel == "precomputed":
             self.members = kept
         elif len(kept) < len(rows):

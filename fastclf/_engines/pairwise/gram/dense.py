@@ -41,22 +41,22 @@ class DenseGram(Gram):
         workers: Workers,
         dtype: Any = np.float64,
     ) -> None:
-        self.rows, self.dtype, self._tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
+        self.rows, self.dtype, self.tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
         self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
         factor, terms, width = 1.0, np.zeros(len(rows)), rows.shape[1]
-        if self._tile_dtype == np.uint8:
+        if self.tile_dtype == np.uint8:
             self._term = CodeProducts
             sums, squares = moments(rows, float(CODE_ZERO), workers)
             factor = -2.0 if function.of_gaps else 1.0
             terms = squares if function.of_gaps else CODE_ZERO * (sums + CODE_ZERO * width / 2)
-        row_bytes = width * self._tile_dtype.itemsize
+        row_bytes = width * self.tile_dtype.itemsize
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
         super().__init__(function.formula(factor), terms, seconds)
         self.columns_at_once = round_up(min(2048, max(512, _PANEL_BYTES // row_bytes)), COLUMN_STEP)
         self._strips: dict[tuple[int, int], list[Strip]] = {}
 
     def _pack(self, members: np.ndarray) -> Panels:
-        return pack(self._term, self.rows[members].astype(self._tile_dtype, copy=False))
+        return pack(self._term, self.rows[members].astype(self.tile_dtype, copy=False))
 
     def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
         # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
@@ -65,7 +65,7 @@ class DenseGram(Gram):
             as_stored(np.empty((count, self.rows.shape[1]), self.rows.dtype)),
             new_strip(panels),
             np.empty(count),
-            aligned_zeros(shape, np.float32 if self._tile_dtype == np.float32 else np.float64),
+            aligned_zeros(shape, np.float32 if self.tile_dtype == np.float32 else np.float64),
             aligned_zeros(shape, self.dtype),
             np.empty((TILE_ROWS, OUTPUT_LANES)),
         )

@@ -44,9 +44,11 @@ class SparseGram(Gram):
 class StoredGram(Gram):
     """A function of a matrix in memory: of Gram values themselves, products or squared gaps."""
 
+    SECONDS = 8e-10
+
     def __init__(self, matrix: np.ndarray, function: Function, dtype: Any = np.float64) -> None:
         self._matrix, self.dtype = matrix, np.dtype(dtype)
-        super().__init__(function.formula(), np.zeros(max(matrix.shape)), 1e-9)
+        super().__init__(function.formula(), np.zeros(max(matrix.shape)), self.SECONDS)
 
     def _sums(self, members: np.ndarray, packed: np.ndarray) -> np.ndarray:
         sums = np.empty((len(members), len(packed)))

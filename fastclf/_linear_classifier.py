@@ -1,0 +1,69 @@
+"""The base of classifiers whose scores are X @ coef_.T + intercept_."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+
+from fastclf._core.estimator import Estimator
+from fastclf._core.rows import query_rows
+from fastclf._core.sparse import public_csr
+from fastclf._engines.linear.scores import linear_scores
+
+_BATCH_BYTES = 1 << 26
+
+
+class LinearClassifier(ClassifierMixin, Estimator):
+    """`coef_` has a row for each class, or one row for the second of two classes.
+
+    Both `coef_` and `intercept_` are read at each call, so users may change them.
+    """
+
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`finish` turns each batch of (row, output) scores into answers."""
+        rows, workers, answers = query_rows(self, X), self._workers(), []
+        coef = self.coef_ if sp.issparse(self.coef_) else np.asarray(self.coef_)
+        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * coef.shape[0]))
+        with workers.progress(len(rows), "predicting", "row"):
+            for _, batch in rows.batches(size):
+                answers.append(finish(linear_scores(batch.read(), coef, workers) + self.intercept_))
+                workers.advance(len(batch))
+        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A score for each class, or for the second of two."""
+        return self._answer(X, lambda scores: scores[:, 0] if scores.shape[1] == 1 else scores)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest score."""
+
+        def choose(scores: np.ndarray) -> np.ndarray:
+            return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(1)
+
+        codes = self._answer(X, choose)
+        return self.classes_[codes]
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
+        self._check_fitted()
+        coef = sp.csr_array(self.coef_)
+        self.coef_ = public_csr(coef.data, coef.indices, coef.indptr, coef.shape[1])
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        self._check_fitted()
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
