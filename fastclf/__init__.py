@@ -10,6 +10,7 @@ __path__ = extend_path(__path__, __name__)
 if TYPE_CHECKING:
     from fastclf.metrics import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
+    from fastclf.svm import *  # noqa: F403
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
@@ -22,6 +23,7 @@ _PUBLIC = {
         "NearestNeighbors",
         "ParzenClassifier",
     ],
+    "svm": ["SVC", "SVCCV", "SVR", "LinearSVC"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 
