@@ -10,7 +10,7 @@ from numba import types
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.exponential import exp
 from fastclf.kernels.jit import any_order_kernel, kernel
-from fastclf.kernels.tiles import Panels, Source, sum_strip
+from fastclf.kernels.tiles import Panels, Source, stage, sum_staged
 from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, smaller
 
 PLAIN, DECAY, POWER, TANH = range(4)
@@ -99,7 +99,7 @@ def shape_values(
 def _weigh_lanes(
     emit: Emitter, kinds: Any, values: Value, row: Value, coef: Value, span: Value, out: Value
 ) -> None:
-    """out = values[row:row + TILE_ROWS, start:stop] @ coef[start:stop, lane:lane + OUTPUT_LANES]."""
+    """out = values[row:, start:stop] @ coef[start:stop, lane:], for one tile of `out`."""
     build, vector = emit.ir, ir.VectorType(F64, OUTPUT_LANES)
     start, stop, lane = (build.extract_value(span, field) for field in range(3))
     element = emit.context.get_data_type(kinds[0].dtype)
@@ -178,7 +178,8 @@ def dense_values(
             strip.terms[i] = terms[members[first + i]]
             for j in range(len(stored)):
                 picked[j] = stored[j]
-        sum_strip(panels, strip.picked, np.int64(0), count, strip.staged, strip.sums)
+        stage(panels, strip.picked, np.int64(0), count, strip.staged)
+        sum_staged(panels, np.int64(0), strip.staged, count, strip.sums)
         values = out[first:] if len(out) else strip.values
         shape_values(formula, strip.sums, strip.terms[:count], across, values, left)
         if not len(out):

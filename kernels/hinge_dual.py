@@ -127,7 +127,10 @@ def descend_jointly(
             highest, second, lowest, movable = -np.inf, -np.inf, np.inf, 0
             for c in range(len(w)):
                 slopes[c] = row_dot(table, i, w[c]) + bias * w[c, last] + (c != codes[i])
-                highest, second = larger(highest, slopes[c]), larger(second, smaller(highest, slopes[c]))
+                highest, second = (
+                    larger(highest, slopes[c]),
+                    larger(second, smaller(highest, slopes[c])),
+                )
                 if alpha[i, c] < (costs[i] if c == codes[i] else 0.0):
                     lowest, movable = smaller(lowest, slopes[c]), movable + 1
             if not lengths[i] or (movable == 1 and lowest - second > far):
@@ -141,7 +144,9 @@ def descend_jointly(
                 slopes[c] += lengths[i] * ((costs[i] if c == codes[i] else 0.0) - alpha[i, c])
             level = _level(slopes, lengths[i] * costs[i])
             for c in range(len(w)):
-                new = (costs[i] if c == codes[i] else 0.0) - larger(slopes[c] - level, 0.0) / lengths[i]
+                new = (costs[i] if c == codes[i] else 0.0) - larger(
+                    slopes[c] - level, 0.0
+                ) / lengths[i]
                 if new != alpha[i, c]:
                     add_row(table, i, new - alpha[i, c], w[c])
                     w[c, last] += (new - alpha[i, c]) * bias

@@ -56,7 +56,8 @@ def _solve_model(table: Table, problem: Lasso, sweep: Sweep, count: int, goal: f
             violation += _violation(pull, old, penalty)
             free = old + pull / curvatures[j]
             proposed[j] = math.copysign(larger(abs(free) - penalty / curvatures[j], 0.0), free)
-            if change := proposed[j] - old:
+            change = proposed[j] - old
+            if change != 0:
                 start, end = entries(table, j)
                 for at in range(start, end):
                     i, value = entry(table, j, at)
@@ -69,7 +70,12 @@ def _solve_model(table: Table, problem: Lasso, sweep: Sweep, count: int, goal: f
 @subroutine
 def _rise(problem: Lasso, w: np.ndarray, moved: np.ndarray, length: float) -> float:
     """How much the objective grows with a step, summed so that small changes keep their digits."""
-    slacks, changes, proposed, total = problem.by_row[0], problem.by_row[3], problem.by_weight[0], 0.0
+    slacks, changes, proposed, total = (
+        problem.by_row[0],
+        problem.by_row[3],
+        problem.by_weight[0],
+        0.0,
+    )
     for i in range(len(slacks)):
         old = larger(slacks[i], 0.0)
         new = larger(slacks[i] - length * problem.signs[i] * changes[i], 0.0)
@@ -109,7 +115,10 @@ def descend_lasso(table: Table, problem: Lasso, sweep: Sweep, w: np.ndarray) -> 
                 add_row(table, j, proposed[j] - w[j], changes)
                 order[moved], moved = j, moved + 1
         length = 1.0
-        while not (gained := -_rise(problem, w, order[:moved], length)) > 0:
+        while True:
+            gained = -_rise(problem, w, order[:moved], length)
+            if gained > 0:
+                break
             length /= 2
             if length < 1e-6:  # rounding hides whatever is left
                 return step + 1, gained == gained

@@ -57,7 +57,8 @@ def _factorise(table: Table, springs: Springs, room: Room, count: int, stop: np.
             for b in range(a + 1):
                 hessian[a, b] = 0.0
     for i in range(len(wanted)):
-        if (weight := wanted[i] - room.held[i]) and not stop[0]:
+        weight = wanted[i] - room.held[i]
+        if weight != 0 and not stop[0]:
             room.held[i], (start, end) = wanted[i], entries(table, i)
             for at in range(start, end):
                 a, value = entry(table, i, at)
@@ -132,7 +133,9 @@ def _find_direction(
 
 
 @subroutine
-def _step_length(springs: Springs, slacks: np.ndarray, changes: np.ndarray, wd: float, dd: float) -> float:
+def _step_length(
+    springs: Springs, slacks: np.ndarray, changes: np.ndarray, wd: float, dd: float
+) -> float:
     """The minimum along a direction, by Newton's method inside a bracket."""
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(40):
@@ -141,7 +144,9 @@ def _step_length(springs: Springs, slacks: np.ndarray, changes: np.ndarray, wd: 
             force = springs.base[i] + springs.stiffness[i] * (slacks[i] - length * changes[i])
             clipped = smaller(larger(force, 0.0), springs.upper[i])
             slope = plus_product(slope, -clipped, changes[i])
-            bend = plus_product(bend, springs.stiffness[i] * (clipped == force), changes[i] * changes[i])
+            bend = plus_product(
+                bend, springs.stiffness[i] * (clipped == force), changes[i] * changes[i]
+            )
         if not abs(slope) > 1e-4 * length * bend:
             return length - slope / bend
         low, high = (low, length) if slope > 0 else (length, high)

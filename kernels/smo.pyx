@@ -72,8 +72,6 @@ cdef enum:
 cdef double WORK_PER_CALL = 2e8  # about a tenth of a second
 cdef double RECHECK_SHARE = 0.03  # of the gap, at which the idle variables are looked at again
 
-MOST_VARIABLES = POSITION_MASK + 1
-
 
 cdef inline double rise_of(const Problem* problem, Py_ssize_t v) noexcept nogil:
     if problem.coef[v] >= problem.upper[v]:

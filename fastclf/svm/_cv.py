@@ -182,7 +182,9 @@ class _Answers(ClassifierMixin, BaseEstimator):
 
 
 class _Search:
-    def __init__(self, model: SVCCV, training: Training, labels: WeighedLabels, splits: Any) -> None:
+    def __init__(
+        self, model: SVCCV, training: Training, labels: WeighedLabels, splits: Any
+    ) -> None:
         self._model, self._training, self._labels = model, training, labels
         self._sample_weights = labels.weights / labels.class_weights[labels.codes]
         self._position = np.full(training.shape[0], -1)
@@ -206,7 +208,9 @@ class _Search:
             weights = self._sample_weights * balanced(codes[train], len(classes))[codes]
         return Fold(weights * np.bincount(train, minlength=len(codes)), test)
 
-    def _by_function(self, candidates: list[dict[str, Any]]) -> dict[Function, dict[int, list[int]]]:
+    def _by_function(
+        self, candidates: list[dict[str, Any]]
+    ) -> dict[Function, dict[int, list[int]]]:
         """For each Gram function, the candidates that use it in each split."""
         model, training = self._model, self._training
         scales: dict[int, float] = {}

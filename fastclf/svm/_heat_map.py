@@ -35,5 +35,7 @@ def draw_scores(ax: Any, results: dict[str, Any], best: int, label: str) -> Any:
     turn = 0 if len(columns) <= 8 else 90
     ax.set_xticks(range(len(columns)), [_column_label(*one) for one in columns], rotation=turn)
     ax.set_yticks(range(len(Cs)), [f"{C:.3g}" for C in Cs])
-    ax.set(xlabel="kernel and gamma", ylabel="C", title=f"best, in the red frame: {means[best]:.4g}")
+    ax.set(
+        xlabel="kernel and gamma", ylabel="C", title=f"best, in the red frame: {means[best]:.4g}"
+    )
     return ax

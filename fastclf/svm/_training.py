@@ -71,9 +71,9 @@ def callable_items(rows: Rows, X: Any) -> Any:
 
 def narrowest(rows: Rows, workers: Workers) -> Any:
     source = rows.source
-    if isinstance(source, np.ndarray) and source.flags.c_contiguous:
-        if source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None:
-            return rows.read()
+    in_order = isinstance(source, np.ndarray) and source.flags.c_contiguous
+    if in_order and (source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None):
+        return rows.read()
     return rows.read() if rows.is_sparse else rows.copy(workers)
 
 

@@ -56,7 +56,9 @@ class Paths:
             self._coef[:, at, duels.rivals, duels.members] = solution.coef.reshape(weights.shape)
             self._intercepts[:, at, duels.pairs] = solution.intercepts.reshape(len(weights), -1)
             if self._outputs.size:
-                self._outputs[:, at, duels.members] = solution.outputs(problems).reshape(weights.shape)
+                self._outputs[:, at, duels.members] = solution.outputs(problems).reshape(
+                    weights.shape
+                )
         if not solver.gram.noise:
             self._gram = solver.gram
 
@@ -67,7 +69,9 @@ class Paths:
             return self._outputs[fold][:, tested, None]
         coef, n_classes = self._coef[fold].reshape(-1, len(self._codes)), len(self._counts)
         support = self._order[coef.any(axis=0)[self._order]]
-        mixture = pair_mixture(coef[:, support], np.bincount(self._codes[support], minlength=n_classes))
+        mixture = pair_mixture(
+            coef[:, support], np.bincount(self._codes[support], minlength=n_classes)
+        )
         sums = mixture.apply(self._gram, tested, support, workers)
         margins = sums.reshape(len(tested), len(self._Cs), -1).swapaxes(0, 1).copy()
         margins += self._intercepts[fold][:, None]

@@ -8,7 +8,7 @@ import numpy as np
 _LINE = 64
 _BLOCK_SHARE = 0.8
 _LEAST_ROWS = 64  # whatever the limit
-_MOST_ROWS = 1 << 17
+_MOST_ROWS = 1 << 17  # SMO's scans hold a position in 20 bits
 
 
 def _stride(count: int, itemsize: int) -> int:

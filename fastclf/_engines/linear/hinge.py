@@ -38,7 +38,9 @@ class _Solver:
         squared_lengths(self._table, self._lengths)
         self._lengths += options.bias**2
         if not self._lengths.max() < 1e150:
-            raise ValueError("X is too large: its squares overflow. Scale it, as StandardScaler does.")
+            raise ValueError(
+                "X is too large: its squares overflow. Scale it, as StandardScaler does."
+            )
 
     def _sweep(self, count: int, tol: float, most_visits: float) -> Sweep:
         order = np.empty(count, np.int32)
@@ -61,7 +63,11 @@ class RidgeSolver(_Solver):
         self._row_cost = per_row * (0.25 if sp.issparse(rows) else 0.4)
 
     def solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
-        w, alpha, (bias, tol, max_iter, _) = np.zeros(self._width + 1), np.zeros(len(costs)), self._options
+        w, alpha, (bias, tol, max_iter, _) = (
+            np.zeros(self._width + 1),
+            np.zeros(len(costs)),
+            self._options,
+        )
         zeros, unlimited, used = np.zeros(len(costs)), np.full(len(costs), np.inf), 0
         if self._dual_first:
             limits = (0.5 / costs, unlimited) if self._squared else (zeros, costs)
@@ -75,7 +81,9 @@ class RidgeSolver(_Solver):
             return self._by_multipliers(Springs(signs, alpha, costs.copy(), costs, bias), w, used)
         springs = Springs(signs, zeros, 2 * costs, unlimited, bias)
         state, goal = (w, self._slacks(signs, w)), (max(tol / 100, _ROUNDING), max_iter - used)
-        steps, converged = descend_newton(self._table, springs, self._room(), state, goal, self._stop)
+        steps, converged = descend_newton(
+            self._table, springs, self._room(), state, goal, self._stop
+        )
         return Fit(w, used + steps, converged)
 
     def _slacks(self, signs: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -87,7 +95,14 @@ class RidgeSolver(_Solver):
     def _room(self) -> Room:
         count, side = self._count, (self._width + 1) * self._has_hessian
         vectors, bent = np.empty((VECTORS, self._width + 1)), np.empty(count + 1, np.int32)
-        return Room(vectors, np.empty(count), bent, np.zeros(count), *np.zeros((2, side, side)), self._row_cost)
+        return Room(
+            vectors,
+            np.empty(count),
+            bent,
+            np.zeros(count),
+            *np.zeros((2, side, side)),
+            self._row_cost,
+        )
 
     def _by_multipliers(self, springs: Springs, w: np.ndarray, used: int) -> Fit:
         """The hinge, as ever stiffer springs, until the duality gap is small."""

@@ -1,0 +1,197 @@
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+import scipy.sparse as sp
+
+from bench import data
+from bench.race import Race, Result, estimator
+
+AGREEMENT = 0.98  # solvers stop at a tolerance, and some peers round to float32
+GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
+
+
+def singles(rows):
+    return rows.astype(np.float32)
+
+
+def doubles(rows):
+    """LIBSVM and LIBLINEAR take float64, and 32-bit sparse indices."""
+    if not sp.issparse(rows):
+        return rows.astype(np.float64)
+    parts = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
+    return sp.csr_matrix(parts, rows.shape).sorted_indices()
+
+
+def _class(path):
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(module), name)
+
+
+def first(load, rows, queries):
+    def cut():
+        X, y, Q, truth = load()
+        return data.Data(X[:rows], y[:rows], Q[:queries], truth[:queries])
+
+    return cut
+
+
+def letter():
+    return data.standardised(data.letter(), np.float64)
+
+
+def sparse_a9a():
+    return data.a9a(dense=False)
+
+
+def shuffled_news():
+    X, y, Q, truth = data.newsgroups()
+    train, test = (np.random.default_rng(0).permutation(len(labels)) for labels in (y, truth))
+    return data.Data(X[train], y[train], Q[test], truth[test])
+
+
+def fashion_in_two():
+    """Even classes against odd ones."""
+    X, y, Q, truth = data.fashion()
+    return data.Data(X, y % 2, Q, truth % 2)
+
+
+def machine(name, load, target=2, slow=False, kind="SVC", megabytes=None, **parameters):
+    """scikit-learn is a slow peer where it takes many seconds."""
+    sklearn = {"scikit-learn": estimator(f"sklearn.svm.{kind}", convert=doubles, **parameters)}
+    intel = {
+        "sklearnex": estimator(
+            f"sklearnex.svm.{kind}", convert=lambda rows: singles(doubles(rows)), **parameters
+        )
+    }
+    peers, slow_peers = (intel, sklearn) if slow else (sklearn | intel, {})
+    ours, agreement = estimator(f"fastclf.{kind}", **parameters), AGREEMENT * (kind == "SVC")
+    return Race(f"{kind}, {name}", load, ours, peers, target, slow_peers, agreement, megabytes)
+
+
+def linear_objective(model, X, y):
+    """Summed over the classes, with the intercept penalised as LIBLINEAR does."""
+    scores = model.decision_function(X).reshape(len(y), -1)
+    signs = np.where(y[:, None] == model.classes_[-scores.shape[1] :], 1, -1)
+    losses = np.maximum(0, 1 - signs * scores) ** (1 if model.loss == "hinge" else 2)
+    weights = np.append(model.coef_, model.intercept_)
+    penalty = np.abs(weights).sum() if model.penalty == "l1" else np.square(weights).sum() / 2
+    return penalty + model.C * losses.sum()
+
+
+def linear_entrant(path, convert, parameters):
+    def prepare(given):
+        kind, X, Q = _class(path), convert(given.X), convert(given.Q)
+
+        def run():
+            model = kind(**parameters).fit(X, given.y)
+            return Result(model.predict(Q), lambda: linear_objective(model, X, given.y))
+
+        return run
+
+    return prepare
+
+
+def linear(name, load, target=2, **parameters):
+    ours = linear_entrant("fastclf.LinearSVC", lambda rows: rows, parameters)
+    peer = linear_entrant("sklearn.svm.LinearSVC", doubles, parameters)
+    return Race(f"LinearSVC, {name}", load, ours, {"scikit-learn": peer}, target, {}, AGREEMENT)
+
+
+def only_fit(**parameters):
+    def prepare(given):
+        from fastclf import SVC
+
+        def run():
+            SVC(**parameters).fit(given.X, given.y)
+
+        return run
+
+    return prepare
+
+
+def with_probabilities(name, load, **parameters):
+    """The target is at most three times the plain fit."""
+    ours, plain = only_fit(probability=True, random_state=0, **parameters), only_fit(**parameters)
+    return Race(f"SVC, fit with probabilities, {name}", load, ours, {"plain fit": plain}, 1 / 3)
+
+
+def search(name, load, Cs, gammas, kernels=("linear", "rbf")):
+    def by_grid_search(n_jobs):
+        def prepare(given):
+            from sklearn.model_selection import GridSearchCV
+
+            from fastclf import SVC
+
+            grid = [
+                {"kernel": [kernel], "C": Cs} | ({} if kernel == "linear" else {"gamma": gammas})
+                for kernel in kernels
+            ]
+            SVC().fit(given.X[:500], given.y[:500]).predict(given.Q[:9])  # compiles
+            model = GridSearchCV(SVC(), grid, n_jobs=n_jobs)
+            return lambda: model.fit(given.X, given.y).predict(given.Q)
+
+        return prepare
+
+    ours = estimator("fastclf.SVCCV", Cs, gammas, kernels)
+    return Race(f"SVCCV, {name}", load, ours, {"GridSearchCV": by_grid_search(None)}, 3, {}, 0.97)
+
+
+def one_query(kind, name, load):
+    def entrant(path):
+        def prepare(given):
+            model, rows = _class(path)().fit(given.X, given.y), given.Q[:100, None]
+            return lambda: np.concatenate([model.predict(row) for row in rows])
+
+        return prepare
+
+    ours, peers = entrant(f"fastclf.{kind}"), {"scikit-learn": entrant(f"sklearn.svm.{kind}")}
+    name = f"{kind}, one query at a time, {name}"
+    return Race(name, first(load, None, 100), ours, peers, least_agreement=AGREEMENT)
+
+
+RACES = [
+    machine("CIFAR, uint8", data.cifar, 25, slow=True, gamma=8e-8),
+    machine(
+        "CIFAR standardised, float32",
+        lambda: data.standardised(data.cifar()),
+        8,
+        slow=True,
+        gamma=1 / 3072,
+    ),
+    machine("letter standardised", letter, 8, C=10, gamma=1 / 16),
+    machine("a9a dense", data.a9a, 5, slow=True, gamma=0.05),
+    machine("Fashion-MNIST, ten classes", data.fashion, 5, slow=True, megabytes=2000),
+    machine("Fashion-MNIST, two classes", fashion_in_two, 5, slow=True, megabytes=2000),
+    machine("linear kernel, letter", letter, kernel="linear"),
+    machine("polynomial kernel, letter", letter, kernel="poly", coef0=1),
+    machine("20 Newsgroups TF-IDF, 3,000 posts", first(shuffled_news, 3000, 1000), gamma=1),
+    machine("iris", data.iris),
+    machine("letter, 1,000 rows", first(letter, 1000, 1000)),
+    machine("letter, 5,000 rows", first(letter, 5000, 1000), kind="SVR", C=10),
+    machine("iris", data.iris, kind="SVR"),
+    one_query("SVC", "iris", data.iris),
+    one_query("SVC", "letter", first(letter, 4000, 100)),
+    with_probabilities("CIFAR", data.cifar),
+    with_probabilities("letter", letter, C=10),
+    with_probabilities("a9a", data.a9a, gamma=0.05),
+    search(
+        "CIFAR 3,000", partial(data.cifar, 3000), [0.1, 1, 10, 100], [2e-8, 8e-8, 3e-7], ["rbf"]
+    ),
+    search("letter 3,000", first(letter, 3000, 1000), GRID["C"], GRID["gamma"]),
+    search("a9a 3,000", first(data.a9a, 3000, 1000), GRID["C"], GRID["gamma"]),
+    linear("20 Newsgroups TF-IDF", data.newsgroups, 4),
+    linear("20 Newsgroups, hinge", data.newsgroups, loss="hinge"),
+    linear("20 Newsgroups, L1", data.newsgroups, penalty="l1"),
+    linear("a9a sparse", sparse_a9a),
+    linear("a9a sparse, hinge", sparse_a9a, loss="hinge"),
+    linear("a9a sparse, L1", sparse_a9a, penalty="l1"),
+    linear("letter standardised", letter),
+    linear(
+        "Fashion-MNIST 5,000 / 255",
+        lambda: data.transformed(first(data.fashion, 5000, 1000)(), lambda rows: rows / 255),
+        C=0.1,
+    ),
+    linear("iris", data.iris),
+    one_query("LinearSVC", "iris", data.iris),
+]
