@@ -9,8 +9,8 @@ from sklearn.base import ClassifierMixin
 
 from fastclf._core.estimator import Estimator
 from fastclf._core.rows import query_rows
-from fastclf._core.sparse import public_csr
-from fastclf._engines.linear.scores import linear_scores
+from fastclf._core.sparse import checked_csr, public_csr
+from fastclf._engines.linear.scores import linear_scores, read_unsorted
 
 _BATCH_BYTES = 1 << 26
 
@@ -30,6 +30,18 @@ class LinearClassifier(ClassifierMixin, Estimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _derive(self) -> None:
+        shape, n_classes = np.shape(self.coef_), len(self.classes_)
+        outputs = (1, 2) if n_classes == 2 else (n_classes,)
+        fits = len(shape) == 2 and shape[0] in outputs and shape[1] == self.n_features_in_
+        if not fits or np.shape(self.intercept_) not in ((), (1,), shape[:1]):
+            raise ValueError(
+                f"coef_ of shape {shape} and intercept_ of shape {np.shape(self.intercept_)} do "
+                f"not fit {n_classes} classes and {self.n_features_in_} features."
+            )
+        if sp.issparse(self.coef_):
+            checked_csr(self.coef_, "coef_")
+
     def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` turns each batch of (row, output) scores into answers."""
         rows, workers, answers = query_rows(self, X), self._workers(), []
@@ -37,7 +49,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
         size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * coef.shape[0]))
         with workers.progress(len(rows), "predicting", "row"):
             for _, batch in rows.batches(size):
-                answers.append(finish(linear_scores(batch.read(), coef, workers) + self.intercept_))
+                scores = linear_scores(read_unsorted(batch), coef, workers)
+                answers.append(finish(scores + self.intercept_))
                 workers.advance(len(batch))
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 

@@ -220,6 +220,19 @@ def mirror(block: np.ndarray, top: int, bottom: int, left: int, right: int) -> N
 
 
 @kernel
+def pack_floats(rows: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
+    """Fill the values of float `Panels` from rows[members]. Spare lanes repeat the last row."""
+    _, width, lanes = out.shape
+    for panel in range(len(out)):
+        for left in range(0, width, 64):
+            cells = out[panel][left : left + 64]
+            for lane in range(lanes):
+                values = rows[members[smaller(panel * lanes + lane, len(members) - 1)]][left:]
+                for j in range(len(cells)):
+                    cells[j, lane] = values[j]
+
+
+@kernel
 def pick_cells(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     """out[i, j] = matrix[rows[i], columns[j]]. With rising indices, `out` may be `matrix`."""
     for i in range(len(rows)):

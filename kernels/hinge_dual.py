@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels.jit import inlined, kernel
-from fastclf.kernels.lines import Table, add_row, row_dot
+from fastclf.kernels.lines import Table, add_row, prefetch_row, row_dot
 from fastclf.kernels.vectors import larger, smaller
+
+_OVER_RELAXATION = 1.15
 
 
 class Sweep(NamedTuple):
@@ -36,14 +38,17 @@ def shuffle(order: np.ndarray, count: int, state: int) -> int:
 class Margins(NamedTuple):
     """Minimise |w|^2 / 2 + sum(ridge * alpha^2 / 2 - alpha) over 0 <= alpha <= upper.
 
-    w is the sum of alpha * sign * row.
+    w is the sum of alpha * sign * row. The constant feature couples all rows, which makes steps
+    short. So within a pass its weight takes only `share` of each change, and the rest is made up
+    between passes: a proximal step, with the same optimum.
     """
 
     signs: np.ndarray
     ridge: np.ndarray
     upper: np.ndarray
-    lengths: np.ndarray  # squared, with the bias
+    lengths: np.ndarray  # squared, with `share` of the bias
     bias: float
+    share: float
 
 
 @kernel
@@ -51,8 +56,8 @@ def descend_dual(
     table: Table, problem: Margins, sweep: Sweep, alpha: np.ndarray, w: np.ndarray
 ) -> tuple[int, bool]:
     """Returns the visits made, and whether the projected slopes span at most `tol`."""
-    signs, ridge, upper, lengths, bias = problem
-    order, state, last = sweep.order, sweep.seed, len(w) - 1
+    signs, ridge, upper, lengths, bias, share = problem
+    order, state, last, anchor = sweep.order, sweep.seed, len(w) - 1, 0.0
     for i in range(len(order)):
         order[i] = i
     count, visits, far, recheck = len(order), 0, np.inf, 0.0
@@ -61,6 +66,7 @@ def descend_dual(
         highest, lowest, kept, is_whole = 0.0, 0.0, 0, count == len(order)
         for k in range(count):
             i = order[k]
+            prefetch_row(table, order[smaller(k + 1, count - 1)])
             old = alpha[i]
             slope = signs[i] * (row_dot(table, i, w) + bias * w[last]) - 1 + ridge[i] * old
             if (old == 0 and slope > far) or (old == upper[i] and slope < -far):
@@ -70,16 +76,20 @@ def descend_dual(
             if (old == 0 and slope >= 0) or (old == upper[i] and slope <= 0):
                 continue
             highest, lowest = larger(highest, slope), smaller(lowest, slope)
-            alpha[i] = smaller(larger(old - slope / (lengths[i] + ridge[i]), 0.0), upper[i])
+            step = _OVER_RELAXATION * slope / (lengths[i] + ridge[i])
+            alpha[i] = smaller(larger(old - step, 0.0), upper[i])
             add_row(table, i, (alpha[i] - old) * signs[i], w)
-            w[last] += (alpha[i] - old) * signs[i] * bias
+            w[last] += (alpha[i] - old) * signs[i] * bias * share
+        owed, anchor = (1 - share) * (w[last] - anchor), w[last]
+        w[last] += owed
+        worst = larger(highest - lowest, abs(owed * bias))
         visits += count + 1
-        count, far = kept, 0.25 * (highest - lowest)
+        count, far = kept, 0.5 * worst
         if is_whole:
-            if not highest - lowest > sweep.tol:
+            if not worst > sweep.tol:
                 return visits, True
-            recheck = larger(0.7 * sweep.tol, 0.003 * (highest - lowest))
-        elif not highest - lowest > recheck:
+            recheck = larger(0.5 * sweep.tol, 1e-5 * worst)
+        elif not worst > recheck:
             count = len(order)
     return visits, False
 

@@ -44,6 +44,25 @@ def _entry_for(table: Any, *_: Any) -> Callable[..., Any]:
     return lambda table, i, at: (np.uint32(table.indices[at]), np.float64(table.values[at]))
 
 
+@emitted(types.void)
+def _prefetch(emit: Emitter, kinds: Any, array: Value, at: Value) -> None:
+    emit.prefetch(emit.address(kinds[0], array), at)
+
+
+def prefetch_row(table: Table, i: int) -> None:
+    """Ask for the start of a sparse row. The hardware follows on from there."""
+
+
+@by_type(prefetch_row)
+def _prefetch_row_for(table: Any, *_: Any) -> Callable[..., None]:
+    def sparse(table: Table, i: int) -> None:
+        for at in range(0, 32, 8):
+            _prefetch(table.values, table.starts[i] + at)
+            _prefetch(table.indices, table.starts[i] + at)
+
+    return (lambda table, i: None) if isinstance(table, types.Array) else sparse
+
+
 def row_dot(table: Table, i: int, vector: np.ndarray) -> Any:
     """table[i] @ vector."""
 
@@ -94,13 +113,14 @@ def vector_dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def squared_lengths(table: Table, out: np.ndarray) -> None:
+def squared_lengths(table: Table, zeros: np.ndarray, out: np.ndarray) -> None:
+    """A sparse row may name a column twice. `zeros` has a cell for each column, and stays 0."""
     for i in range(len(out)):
-        (start, stop), total = entries(table, i), 0.0
+        add_row(table, i, 1.0, zeros)
+        out[i] = row_dot(table, i, zeros)
+        start, stop = entries(table, i)
         for at in range(start, stop):
-            value = entry(table, i, at)[1]
-            total = plus_product(total, value, value)
-        out[i] = total
+            zeros[entry(table, i, at)[0]] = 0.0
 
 
 @kernel

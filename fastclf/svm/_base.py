@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from fastclf._core.estimator import Estimator
 from fastclf._core.parameters import BOOLEAN, CALLABLE, POSITIVE, Rule, integer, number, one_of
 from fastclf._core.rows import Rows, query_rows
-from fastclf._core.sparse import public_csr
+from fastclf._core.sparse import checked_csr, public_csr
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.dual.pairs import MOST_CLASSES
 from fastclf._engines.dual.problems import MEGABYTE, Settings
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.expansion import Expansion, Mixture
@@ -28,13 +29,27 @@ from fastclf.svm._training import (
 NAMED_KERNELS = one_of("linear", "poly", "rbf", "sigmoid")
 GAMMA = one_of("scale", "auto") | number(0)
 COST = number(0, ends="(]")
+DEGREE = Rule("an int in [0, 2**31)", lambda value: integer(0).allows(value) and value < 2**31)
 _BATCH_BYTES = 1 << 24
+
+
+def _is_array(value: Any, ndim: int, kind: str) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == ndim and value.dtype.kind == kind
 
 
 def _public_sparse(matrix: Any) -> Any:
     matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sort_indices()
     return public_csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+class Found(NamedTuple):
+    """A solved model, with LIBSVM's signs."""
+
+    support: np.ndarray  # positions among the training rows
+    coef: np.ndarray
+    intercepts: np.ndarray
+    centre: np.ndarray | None  # the origin for which the intercepts hold
 
 
 class KernelMachine(Estimator):
@@ -44,9 +59,7 @@ class KernelMachine(Estimator):
         **Estimator._rules,
         "C": COST,
         "kernel": NAMED_KERNELS | one_of("precomputed") | CALLABLE,
-        "degree": Rule(
-            "an int in [0, 2**31)", lambda value: integer(0).allows(value) and value < 2**31
-        ),
+        "degree": DEGREE,
         "gamma": GAMMA,
         "coef0": number(ends="()"),
         "shrinking": BOOLEAN,
@@ -83,21 +96,18 @@ class KernelMachine(Estimator):
         gamma = training.gamma(gamma) if name in ("rbf", "poly", "sigmoid") else 0.0
         return Function(name, gamma, float(self.coef0), int(self.degree))
 
-    def _keep(
-        self, training: Training, function: Function, support: np.ndarray, coef: np.ndarray
-    ) -> None:
-        """`support` are positions among the training rows. `_n_support` must be set."""
+    def _keep(self, training: Training, function: Function, found: Found) -> None:
+        """`_n_support` must be set."""
+        support, self._dual_coef_, intercepts, centre = found
         self._kernel, self._gamma, self._coef0, self._degree = function
-        self.support_, self._dual_coef_ = training.kept[support].astype(np.int32), coef
+        self.support_ = training.kept[support].astype(np.int32)
         self.shape_fit_ = training.shape if training.shape[1] else training.shape[:1]
         is_given = function.name == "precomputed"
         self._support_rows = np.empty((0, 0)) if is_given else training.copy_rows(support)
-        self._derived = self._derive()
-
-    def _set_intercepts(self, intercepts: np.ndarray, centre: np.ndarray | None) -> None:
-        if centre is not None:
-            intercepts = intercepts - self._derived.hyperplanes @ centre
         self.intercept_ = self._sign * intercepts + 0.0
+        self._derived = self._derive()
+        if centre is not None:
+            self.intercept_ -= self._sign * (self._derived.hyperplanes @ centre)
 
     def _report(self, worst_gap: float, most_steps: int) -> None:
         """Warn if a gap, as a share of `tol`, is still above 1."""
@@ -122,12 +132,18 @@ class KernelMachine(Estimator):
 
     def _derive(self) -> Expansion:
         function = Function(self._kernel, self._gamma, self._coef0, self._degree)
-        rows, count = self._support_rows, self._dual_coef_.shape[1]
+        coef, counts, rows = self._dual_coef_, self._n_support, self._support_rows
+        self._expect(_is_array(coef, 2, "f") and _is_array(counts, 1, "i"))
+        self._expect(0 < len(counts) <= MOST_CLASSES and len(coef) == max(1, len(counts) - 1))
+        self._expect(counts.min() >= 0 and sum(counts.tolist()) == coef.shape[1])
+        self._expect(_is_array(self.support_, 1, "i") and len(self.support_) == coef.shape[1])
         if self._kernel not in ("precomputed", "callable"):
-            self._expect(rows.shape == (count, self.n_features_in_))
-        self._expect(self._n_support.sum() == count and self._n_support.min() >= 0)
-        self._expect(len(self._dual_coef_) == max(1, len(self._n_support) - 1))
-        return Expansion(rows, function, self._mixture())
+            self._expect(NAMED_KERNELS.allows(self._kernel) and DEGREE.allows(self._degree))
+            self._expect(getattr(rows, "shape", ()) == (coef.shape[1], self.n_features_in_))
+            rows = Rows(checked_csr(rows) if sp.issparse(rows) else rows, checked=True).read()
+        mixture = self._mixture()
+        self._expect(np.shape(self.intercept_) == (mixture.outputs,))
+        return Expansion(rows, function, mixture)
 
     def _expect(self, holds: Any) -> None:
         if not holds:
@@ -143,7 +159,6 @@ class KernelMachine(Estimator):
         return rows
 
     def _sums_of_given(self, values: np.ndarray, columns: np.ndarray, workers: Workers) -> Any:
-        self._expect(len(columns) == self._dual_coef_.shape[1])
         self._expect(((columns >= 0) & (columns < values.shape[1])).all())
         gram, members = StoredGram(values, AS_GIVEN), np.arange(len(values))
         return self._derived.mixture.apply(gram, members, columns.astype(np.int64), workers)

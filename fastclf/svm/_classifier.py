@@ -12,7 +12,7 @@ from fastclf._core.class_weights import CLASS_WEIGHT, WeighedLabels, weigh_label
 from fastclf._core.estimator import fits
 from fastclf._core.parameters import BOOLEAN, NONE, Rule, instance, integer, one_of
 from fastclf._core.rows import Rows
-from fastclf._core.targets import check_labels, check_weights
+from fastclf._core.targets import check_labels
 from fastclf._core.workers import Workers
 from fastclf._engines.dual.calibration import calibrate, deal_folds
 from fastclf._engines.dual.pairs import MOST_CLASSES, Duels, Tournament, pair_mixture
@@ -20,8 +20,8 @@ from fastclf._engines.dual.problems import DEFAULT_CACHE_SIZE
 from fastclf._engines.dual.solver import Solver
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.expansion import Mixture
-from fastclf.svm._base import KernelMachine
-from fastclf.svm._training import Training, checked_input
+from fastclf.svm._base import Found, KernelMachine
+from fastclf.svm._training import Training, checked_input, checked_weights
 from fastclf.svm._voting import class_scores, probabilities, winners
 
 RANDOM_STATE = NONE | integer(0) | instance("a RandomState", np.random.RandomState)
@@ -143,7 +143,7 @@ class SVC(ClassifierMixin, KernelMachine):
         return self
 
     def _labels(self, y: np.ndarray, sample_weight: Any, rows: Rows) -> WeighedLabels:
-        labels = weigh_labels(y, check_weights(sample_weight, rows), self.class_weight, True)
+        labels = weigh_labels(y, checked_weights(sample_weight, rows, y), self.class_weight, True)
         if len(labels.classes) > MOST_CLASSES:
             raise ValueError(
                 f"y has {len(labels.classes):,} classes, but one-vs-one takes at most "
@@ -183,8 +183,8 @@ class SVC(ClassifierMixin, KernelMachine):
         self._n_support = np.bincount(labels.codes[support], minlength=len(counts)).astype(np.int32)
         self.n_iter_ = np.minimum(steps, 2**31 - 1).astype(np.int32)
         self.probA_, self.probB_ = sigmoids
-        self._keep(training, function, support, coef[:, training.members[support]])
-        self._set_intercepts(intercepts, centre)
+        found = Found(support, coef[:, training.members[support]], intercepts, centre)
+        self._keep(training, function, found)
         self._report(tournament.worst_gap, steps.max())
 
     @property
@@ -192,7 +192,10 @@ class SVC(ClassifierMixin, KernelMachine):
         return -1 if len(self._n_support) == 2 else 1
 
     def _mixture(self) -> Mixture:
-        return pair_mixture(self._dual_coef_, self._n_support)
+        self._expect(len(self._n_support) > 1 and np.shape(self.classes_) == self._n_support.shape)
+        mixture = pair_mixture(self._dual_coef_, self._n_support)
+        self._expect(np.shape(self.probA_) == np.shape(self.probB_) in ((0,), (mixture.outputs,)))
+        return mixture
 
     def _odds(self, margins: np.ndarray) -> np.ndarray:
         """Each pair's log odds for its higher class."""

@@ -13,6 +13,7 @@ from fastclf._core.rows import training_rows
 from fastclf._core.targets import check_labels, check_weights
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.hinge import Fit, JointSolver, LassoSolver, Options, RidgeSolver
+from fastclf._engines.linear.scores import read_unsorted
 from fastclf._linear_classifier import LinearClassifier
 from fastclf.svm._classifier import RANDOM_STATE
 from fastclf.svm._training import narrowest
@@ -119,7 +120,8 @@ class LinearSVC(LinearClassifier):
             )
         given, workers = training_rows(self, X), self._workers()
         y, weights = check_labels(y, given), check_weights(sample_weight, given)
-        labels, rows = weigh_labels(y, weights, self.class_weight), narrowest(given, workers)
+        labels = weigh_labels(y, weights, self.class_weight)
+        rows = read_unsorted(given) if given.is_sparse else narrowest(given, workers)
         if len(labels.kept) < len(given):
             rows = rows[labels.kept]
         solve = self._against_the_rest if self.multi_class == "ovr" else self._jointly

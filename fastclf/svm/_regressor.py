@@ -7,12 +7,12 @@ from sklearn.base import RegressorMixin
 
 from fastclf._core.estimator import fits
 from fastclf._core.parameters import Rule, number
-from fastclf._core.targets import check_numeric_y, check_weights
+from fastclf._core.targets import check_numeric_y
 from fastclf._engines.dual.problems import DEFAULT_CACHE_SIZE, single
 from fastclf._engines.dual.solver import TICKS, Part, Solver
 from fastclf._engines.pairwise.gram.expansion import Mixture
-from fastclf.svm._base import KernelMachine
-from fastclf.svm._training import Training, checked_input
+from fastclf.svm._base import Found, KernelMachine
+from fastclf.svm._training import Training, checked_input, checked_weights
 
 
 class SVR(RegressorMixin, KernelMachine):
@@ -67,7 +67,7 @@ class SVR(RegressorMixin, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row's weight multiplies its C."""
         rows, workers = checked_input(self, X, self.kernel), self._workers()
-        y, weights = check_numeric_y(y, rows), check_weights(sample_weight, rows)
+        y, weights = check_numeric_y(y, rows), checked_weights(sample_weight, rows)
         weights = np.ones(len(y)) if weights is None else weights
         training = Training(rows, X, self.kernel, np.flatnonzero(weights), workers)
         self._fit(training, y[training.kept], self.C * weights[training.kept])
@@ -82,11 +82,12 @@ class SVR(RegressorMixin, KernelMachine):
             solution = solver.solve(single(y - level, -costs, costs, self.epsilon))
         support = np.flatnonzero(solution.coef)
         self._n_support, self.n_iter_ = np.array([len(support)], np.int32), int(solution.steps[0])
-        self._keep(training, function, support, solution.coef[None, support])
-        self._set_intercepts(solution.intercepts + level, centre)
+        found = Found(support, solution.coef[None, support], solution.intercepts + level, centre)
+        self._keep(training, function, found)
         self._report(solver.worst_gap, self.n_iter_)
 
     def _mixture(self) -> Mixture:
+        self._expect(len(self._n_support) == 1)
         starts = np.append(0, self._n_support)
         return Mixture(self._dual_coef_, starts, np.zeros((1, 1), np.int32), 1)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import Rows, as_bytes, sample_rows, training_rows
+from fastclf._core.targets import check_weights
 from fastclf._core.workers import Workers
 from fastclf._engines.dual.solver import OVERFLOW
 from fastclf._engines.pairwise.gram.base import Function, Gram
@@ -53,6 +54,19 @@ def checked_input(estimator: Any, X: Any, kernel: Any) -> Rows:
                 f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
             )
     return rows
+
+
+def checked_weights(sample_weight: Any, rows: Rows, y: np.ndarray | None = None) -> Any:
+    """`check_weights`, but in LIBSVM's words where the weights leave nothing to learn from."""
+    given = np.asarray(np.nan if sample_weight is None else sample_weight)
+    if given.shape == (len(rows),) and given.dtype.kind in "biuf":
+        if (given <= 0).all():
+            raise ValueError("Invalid input - all samples have zero or negative weights.")
+        if y is not None and (given <= 0).any() and len(set(y[~(given <= 0)])) == 1:
+            raise ValueError(
+                "Invalid input - all samples with positive weights belong to the same class."
+            )
+    return check_weights(sample_weight, rows)
 
 
 def refuse_sparse_gram(rows: Rows) -> None:
@@ -117,5 +131,14 @@ class Training:
         return CalledGram(self.rows, len(self.kept), self._callable), None
 
     def copy_rows(self, positions: np.ndarray) -> Any:
-        rows = take_items(self._given, positions)
+        given = self._given
+        if isinstance(given, np.ndarray) and self._callable is None:
+            out = np.empty((len(positions), given.shape[1]), given.dtype)
+            self.workers.map_rows(
+                lambda span: given.take(positions[span], 0, out[span], "clip"),
+                len(out),
+                given[0].nbytes,
+            )
+            return out
+        rows = take_items(given, positions)
         return copy.deepcopy(rows) if isinstance(rows, list) else rows

@@ -31,4 +31,21 @@ SUBJECTS = [
 
 SKLEARN_CLASSES = [SVC, SVR, LinearSVC]
 SKLEARN_MODULES = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
-SKLEARN_FAILURES = {}
+_NOT_DEPRECATED = "deliberate: probabilities are not deprecated"
+_NEGATIVE = "deliberate: a negative weight is refused, not taken as 0"
+_DUAL = "deliberate: dual is a hint, so it rules out no loss or penalty"
+SKLEARN_FAILURES = {
+    "test_svr_errors": "deliberate: a Gram matrix of the wrong shape is refused at fit",
+    "test_tweak_params": "writes the private _dual_coef_",
+    "test_svc_raises_error_internal_representation": "writes the private _n_support",
+    "test_negative_weights_svc_leave_two_labels[partial-mask-label-1-SVC]": _NEGATIVE,
+    "test_negative_weight_equal_coeffs[partial-mask-label-1-SVC]": _NEGATIVE,
+    "test_bad_input[*": "deliberate: a model fitted on dense rows takes sparse queries",
+    "test_linearsvc_parameters[*-True-l1-squared_hinge]": _DUAL,
+    "test_linearsvc_parameters[*-False-l2-hinge]": _DUAL,
+    "test_linear_svm_convergence_warnings[*": "its problem is solved within max_iter=2",
+    "test_custom_kernel_not_array_input[SVC]": "its kernel is right only for two equal sets of "
+    "rows, and we pass the support vectors alone",
+    "test_probability_raises_futurewarning[*": _NOT_DEPRECATED,
+    "test_svc_nusvc_probA_probB_deprecated[SVC]": _NOT_DEPRECATED,
+}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.scores import table_of
 from fastclf.kernels.hinge_dual import Classes, Margins, Sweep, descend_dual, descend_jointly
@@ -15,6 +16,7 @@ from fastclf.kernels.lines import add_rows, dot_rows, squared_lengths
 
 _WIDEST_HESSIAN = 1025
 _DUAL_PASSES = 40  # a problem that needs more is ill-conditioned, and Newton's method takes over
+_WARMING_PASSES = 4  # where Newton's steps are cheap
 _ROUNDING = 1e-15
 
 
@@ -35,7 +37,7 @@ class _Solver:
     def __init__(self, rows: Any, options: Options, workers: Workers) -> None:
         self._options, self._stop, (self._count, self._width) = options, workers.stop, rows.shape
         self._table, self._lengths = table_of(rows), np.empty(self._count)
-        squared_lengths(self._table, self._lengths)
+        squared_lengths(self._table, np.zeros(self._width), self._lengths)
         self._lengths += options.bias**2
         if not self._lengths.max() < 1e150:
             raise ValueError(
@@ -54,25 +56,31 @@ class RidgeSolver(_Solver):
     """The L2 penalty, with the hinge or its square."""
 
     def __init__(self, rows: Any, squared: bool, options: Options, workers: Workers) -> None:
-        super().__init__(rows, options, workers)
         self._squared = squared
-        self._has_hessian = self._width < min(_WIDEST_HESSIAN, 8 * self._count)
+        self._has_hessian = rows.shape[1] < min(_WIDEST_HESSIAN, 8 * rows.shape[0])
+        if self._has_hessian and sp.issparse(rows):
+            rows = Rows(rows, checked=True).read()  # the Hessian's loop needs sorted columns
+        super().__init__(rows, options, workers)
         is_wide = self._count < self._width or (sp.issparse(rows) and not self._has_hessian)
         self._dual_first = is_wide or not squared
+        is_tall = self._has_hessian and self._count > 16 * self._width
+        self._dual_passes = _WARMING_PASSES if is_tall else _DUAL_PASSES
+        constant = options.bias**2
+        share = (self._lengths.mean() - constant) / (10 * constant) if constant else 1.0
+        self._share = min(max(share, 0.1), 1.0)
+        self._damped_lengths = self._lengths - (1 - self._share) * constant
         per_row = rows.size / self._count
         self._row_cost = per_row * (0.25 if sp.issparse(rows) else 0.4)
 
     def solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
-        w, alpha, (bias, tol, max_iter, _) = (
-            np.zeros(self._width + 1),
-            np.zeros(len(costs)),
-            self._options,
-        )
-        zeros, unlimited, used = np.zeros(len(costs)), np.full(len(costs), np.inf), 0
+        bias, tol, max_iter, _ = self._options
+        w, alpha, zeros = np.zeros(self._width + 1), np.zeros(len(costs)), np.zeros(len(costs))
+        unlimited, used = np.full(len(costs), np.inf), 0
         if self._dual_first:
             limits = (0.5 / costs, unlimited) if self._squared else (zeros, costs)
-            sweep = self._sweep(len(costs), tol, min(max_iter, _DUAL_PASSES) * (len(costs) + 1))
-            problem = Margins(signs, *limits, self._lengths, bias)
+            passes = min(max_iter, self._dual_passes)
+            sweep = self._sweep(len(costs), tol, passes * (len(costs) + 1))
+            problem = Margins(signs, *limits, self._damped_lengths, bias, self._share)
             visits, converged = descend_dual(self._table, problem, sweep, alpha, w)
             used = self._passes(visits)
             if converged or used == max_iter:
@@ -147,7 +155,9 @@ class LassoSolver(_Solver):
         super().__init__(rows, options, workers)
         constant = np.full((1, self._count), options.bias > 0, rows.dtype)
         if sp.issparse(rows):
-            self._table = table_of(sp.vstack([rows.T.tocsr(), sp.csr_array(constant)], "csr"))
+            columns = sp.vstack([rows.T.tocsr(), sp.csr_array(constant)], "csr")
+            columns.sum_duplicates()
+            self._table = table_of(columns)
         else:
             self._table = columns = np.empty((self._width + 1, self._count), rows.dtype)
             columns[-1] = constant

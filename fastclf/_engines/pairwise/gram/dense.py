@@ -8,14 +8,32 @@ from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
 from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, new_strip, pack, round_up
 from fastclf.kernels.cpu import TILE_ROWS
-from fastclf.kernels.gram import OUTPUT_LANES, Strip, Weights, dense_values, row_moments
-from fastclf.kernels.tiles import CODE_ZERO, STRIP_ROWS, CodeProducts, Panels, Products, SquaredGaps
+from fastclf.kernels.gram import (
+    OUTPUT_LANES,
+    Strip,
+    Weights,
+    dense_values,
+    pack_floats,
+    row_moments,
+)
+from fastclf.kernels.tiles import (
+    CODE_ZERO,
+    STRIP_ROWS,
+    TILES,
+    CodeProducts,
+    Panels,
+    Products,
+    SquaredGaps,
+    panel_width,
+)
 
 _SECONDS_PER_BYTE_PAIR = 2.2e-12
 _SECONDS_TO_SHAPE = 6e-11  # for each byte of a value
 _PANEL_BYTES = 3 << 18  # of the columns packed in one piece, which should stay in cache
 _STRIP_VALUES = 1 << 14
 _NO_WEIGHTS = one_output(np.empty(0)), np.empty((0, 1))
+
+SpareStrips = dict[Any, list[Strip]]  # scratch, which Grams of one width and function may share
 
 
 def moments(rows: np.ndarray, origin: float, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
@@ -40,6 +58,7 @@ class DenseGram(Gram):
         tile_dtype: Any,
         workers: Workers,
         dtype: Any = np.float64,
+        strips: SpareStrips | None = None,
     ) -> None:
         self.rows, self.dtype, self.tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
         self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
@@ -53,10 +72,17 @@ class DenseGram(Gram):
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
         super().__init__(function.formula(factor), terms, seconds)
         self.columns_at_once = round_up(min(2048, max(512, _PANEL_BYTES // row_bytes)), COLUMN_STEP)
-        self._strips: dict[tuple[int, int], list[Strip]] = {}
+        self._strips = {} if strips is None else strips
 
     def _pack(self, members: np.ndarray) -> Panels:
-        return pack(self._term, self.rows[members].astype(self.tile_dtype, copy=False))
+        if self.tile_dtype == np.uint8:
+            return pack(self._term, self.rows[members])
+        # Straight from the stored rows: fresh memory for copies costs more than the packing.
+        lanes, width = panel_width(self._term, self.tile_dtype), self.rows.shape[1]
+        values = aligned_zeros((-(-len(members) // lanes), width, lanes), self.tile_dtype)
+        pack_floats(self.rows, members, values)
+        blocks = -(-width // TILES[self._term].block_steps)
+        return self._term(values, np.empty((blocks, len(values) * lanes), np.int32))
 
     def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
         # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
@@ -76,8 +102,8 @@ class DenseGram(Gram):
         # Narrow rows are bound by their sums' trip through the cache, wide ones by the panels'.
         is_narrow = panels.values.nbytes < _PANEL_BYTES // 2
         count = round_up(_STRIP_VALUES // room, TILE_ROWS) if is_narrow else STRIP_ROWS
-        count = min(count, STRIP_ROWS, len(self))
-        spare = self._strips.setdefault((count, room), [])
+        count = min(count, STRIP_ROWS, 1 << (len(self) - 1).bit_length())
+        spare = self._strips.setdefault((count, room, self.rows.dtype, self.tile_dtype), [])
         try:
             strip = spare.pop()
         except IndexError:

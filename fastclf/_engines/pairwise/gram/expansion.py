@@ -18,7 +18,7 @@ from fastclf._engines.pairwise.gram.choice import (
     moved,
     suits_float32,
 )
-from fastclf._engines.pairwise.gram.dense import DenseGram
+from fastclf._engines.pairwise.gram.dense import DenseGram, SpareStrips
 from fastclf._engines.pairwise.gram.others import SparseGram
 from fastclf._engines.pairwise.packing import round_up
 from fastclf.kernels.gram import OUTPUT_LANES, Weights
@@ -26,6 +26,7 @@ from fastclf.kernels.gram import OUTPUT_LANES, Weights
 _FLOAT32_ERROR = 1e-4  # of an output, with room to spare
 _LEAST_FLOAT32_WIDTH = 64
 _DENSIFIED_CELLS = 1 << 21
+_FEW_QUERIES = 8  # whose scratch is small, and slower to make than to use
 
 Pieces = list[tuple[Columns, Weights]]
 
@@ -87,6 +88,7 @@ class Expansion:
     def __init__(self, centres: Any, function: Function, mixture: Mixture) -> None:
         self._given, self._function, self.mixture = centres, function, mixture
         self._pieces: dict[Any, Pieces] = {}
+        self._strips: SpareStrips = {}
 
     @cached_property
     def _frame(self) -> tuple[Any, np.ndarray | None]:
@@ -128,7 +130,8 @@ class Expansion:
         dtype = np.dtype(np.float64)
         if queries.dtype == centres.dtype and (queries.dtype == np.uint8 or self._allows_float32):
             dtype = queries.dtype
-        return dtype, lambda rows: DenseGram(rows, self._function, dtype, workers)
+        strips = self._strips if len(queries) <= _FEW_QUERIES else None
+        return dtype, lambda rows: DenseGram(rows, self._function, dtype, workers, strips=strips)
 
     def evaluate(self, queries: Any, workers: Workers) -> np.ndarray:
         """(query, output) sums, for rows in the kernels' form."""
