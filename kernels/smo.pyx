@@ -324,10 +324,10 @@ cdef double measure(const Problem* problem, double* intercept) noexcept nogil:
             count += 1
     if count:
         intercept[0] = total / count
-    elif isfinite(highest) or isfinite(lowest):
+    elif isfinite(highest) and isfinite(lowest):
         intercept[0] = (highest + lowest) / 2
-    else:
-        intercept[0] = 0
+    else:  # a class has no rows that may move
+        intercept[0] = highest if isfinite(highest) else lowest if isfinite(lowest) else 0
     return max(highest - lowest, 0.0) + poison
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,15 @@ def narrowest(rows: Rows, workers: Workers) -> Any:
     return rows.read() if rows.is_sparse else rows.copy(workers)
 
 
+def _given_gram(matrix: np.ndarray) -> Gram:
+    some = sample_rows(np.arange(len(matrix)), 32)
+    cells = matrix[some[:, None], some].astype(np.float64) / 2
+    if np.abs(cells - cells.T).max() > 1e-3 * np.abs(cells).max():
+        message = "The Gram matrix is not symmetric, so the model may be meaningless."
+        warnings.warn(message, UserWarning, stacklevel=6)
+    return StoredGram(matrix, AS_GIVEN)
+
+
 class Training:
     """The rows of weight above 0. `members` are their numbers in a Gram, `kept` in the input."""
 
@@ -123,11 +133,11 @@ class Training:
     def gram(self, function: Function, memory: int) -> tuple[Gram, np.ndarray | None]:
         """The Gram, and the origin that it has moved to, if any."""
         if function.name == "precomputed":
-            return StoredGram(self.rows, AS_GIVEN), None
+            return _given_gram(self.rows), None
         if self._callable is None:
             return training_gram(self.rows, function, self.workers)
         if 8 * len(self.kept) ** 2 <= memory // 2:
-            return StoredGram(call_gram(self._callable, self.rows, self.rows), AS_GIVEN), None
+            return _given_gram(call_gram(self._callable, self.rows, self.rows)), None
         return CalledGram(self.rows, len(self.kept), self._callable), None
 
     def copy_rows(self, positions: np.ndarray) -> Any:

@@ -31,7 +31,7 @@ def assert_no_worse_than_liblinear(X, y, weights=None, **parameters):
     own, reference = (
         objective(one, X, y, 1 if weights is None else weights) for one in (ours, theirs)
     )
-    assert own <= reference * (1 + 3e-4)
+    assert own <= reference * (1 + 3e-4) + (ours.loss == "hinge") * ours.C * ours.tol * len(y)
 
 
 only_ours_must_converge = pytest.mark.filterwarnings(

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.svm import SVC as LIBSVM
 from svm_twins import overlapping
@@ -34,12 +33,13 @@ def test_two_rows():
     assert list(model.predict_proba([[0], [9]]).argmax(axis=1)) == [0, 1]
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(("classes", "cache_size"), [(2, 1024), (2, 0.5), (4, 1024)])
 def test_probabilities_come_from_held_out_rows(classes, cache_size):
     X, y = overlapping(3000, 5, classes)
     overfitting = {"C": 100, "gamma": 1}
     ours = SVC(probability=True, random_state=0, cache_size=cache_size, **overfitting)
-    theirs = CalibratedClassifierCV(LIBSVM(**overfitting), ensemble=False)
+    theirs = LIBSVM(probability=True, random_state=0, **overfitting)
     own, reference = (
         log_loss(y[600:], model.fit(X[:600], y[:600]).predict_proba(X[600:]))
         for model in (ours, theirs)

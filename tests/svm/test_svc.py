@@ -150,11 +150,11 @@ def test_an_indefinite_kernel():
     assert_svc_optimal(SVC(kernel="precomputed").fit(noise + noise.T, y), noise + noise.T, y)
 
 
-def test_a_matrix_that_is_not_symmetric_is_refused():
+def test_a_matrix_that_is_not_symmetric_gets_a_warning():
     noise, y = np.random.default_rng(0).normal(size=(50, 50)), np.arange(50) % 2
-    with pytest.raises(ValueError, match="symmetric"):
+    with pytest.warns(UserWarning, match="symmetric"):
         SVC(kernel="precomputed").fit(noise, y)
-    with pytest.raises(ValueError, match="symmetric"):
+    with pytest.warns(UserWarning, match="symmetric"):
         SVC(kernel=lambda A, B: A @ noise @ B.T).fit(noise, y)
 
 
