@@ -121,7 +121,8 @@ class Rounds:
             self._batch.slopes(self._p, *self._slopes)
             rising, falling = self._slopes.take(self._awake, axis=1)
             gap = rising.max() - falling.min()
-            going = going and steps[self._p] < self._limit and may_go_on(gap, self._p)
+            if going and gap > goal:
+                going = steps[self._p] < self._limit and may_go_on(gap, self._p)
             if going and gap > goal:
                 chosen = self._awake[self._choose(rising, falling)]
                 if self._settings.shrinking:
