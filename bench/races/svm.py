@@ -165,7 +165,9 @@ RACES = [
     machine("Fashion-MNIST, two classes", fashion_in_two, 5, slow=True, megabytes=2000),
     machine("linear kernel, letter", letter, kernel="linear"),
     machine("polynomial kernel, letter", letter, kernel="poly", coef0=1),
-    machine("20 Newsgroups TF-IDF, 3,000 posts", first(shuffled_news, 3000, 1000), gamma=1),
+    machine(
+        "20 Newsgroups TF-IDF, 3,000 posts", first(shuffled_news, 3000, 1000), slow=True, gamma=1
+    ),
     machine("iris", data.iris),
     machine("letter, 1,000 rows", first(letter, 1000, 1000)),
     machine("letter, 5,000 rows", first(letter, 5000, 1000), kind="SVR", C=10),

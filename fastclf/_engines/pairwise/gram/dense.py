@@ -71,7 +71,9 @@ class DenseGram(Gram):
         row_bytes = width * self.tile_dtype.itemsize
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
         super().__init__(function.formula(factor), terms, seconds)
-        self.columns_at_once = round_up(min(2048, max(512, _PANEL_BYTES // row_bytes)), COLUMN_STEP)
+        self.columns_at_once = round_up(
+            min(2048, max(1024, _PANEL_BYTES // row_bytes)), COLUMN_STEP
+        )
         self._strips = {} if strips is None else strips
 
     def _pack(self, members: np.ndarray) -> Panels:
