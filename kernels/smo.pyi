@@ -11,7 +11,6 @@ class Batch:
         self,
         matrix: np.ndarray,
         cache: np.ndarray,
-        first: int,
-        last: int,
+        queue: np.ndarray,
         goal: tuple[float, int, bool],
     ) -> int: ...

@@ -68,6 +68,9 @@ cdef enum:
     STEP_OVERHEAD = 100
     STEPS_PER_REVIEW = 24
     LARGEST_FACE = 1200
+    # A small problem is usually solved before shrinking would have paid for its packing.
+    SMALL_PROBLEM = 512
+    PATIENT_REVIEWS = 24
 
 cdef double WORK_PER_CALL = 2e8  # about a tenth of a second
 cdef double RECHECK_SHARE = 0.03  # of the gap, at which the idle variables are looked at again
@@ -146,18 +149,26 @@ cdef void find_steepest(Active* active) noexcept nogil:
             highest, active.steepest = active.residual[k] + active.rise[k], k
 
 
-cdef void settle(const real* matrix, Problem* problem, Active* active, Rows* rows) noexcept nogil:
-    """Bring every residual up to date, and make every variable active."""
+cdef void settle(
+    const real* matrix, Problem* problem, Active* active, Rows* rows, bint is_new
+) noexcept nogil:
+    """Bring every residual up to date, and make every variable active.
+
+    A new problem on the last one's rows, such as another fold, inherits its packed rows.
+    """
     cdef Py_ssize_t v
-    cdef bint all_current = active.count == problem.count
-    if not all_current:
+    cdef bint same_rows = active.count == problem.count
+    if is_new or not same_rows:
         active.count = problem.count
         for v in range(problem.count):
+            if not (same_rows and active.column[v] == problem.rows[v]):
+                same_rows = False
+                active.half_diagonal[v] = 0.5 * matrix[problem.rows[v] * (rows.stride + 1)]
             active.variable[v], active.column[v] = v, problem.rows[v]
             active.residual[v] = problem.residual[v]
             active.rise[v], active.fall[v] = rise_of(problem, v), fall_of(problem, v)
-            active.half_diagonal[v] = 0.5 * matrix[problem.rows[v] * (rows.stride + 1)]
-        forget_rows(active, rows)
+        if not same_rows:
+            forget_rows(active, rows)
         for v in range(problem.count):
             if problem.coef[v] != problem.settled[v]:
                 make_room(active, rows)
@@ -181,7 +192,7 @@ cdef void shrink(const real* matrix, Problem* problem, Active* active, Rows* row
     if 2 * idle < active.count or idle < 32 or idle > active.count - 2:
         return
     if active.count == problem.count:
-        settle(matrix, problem, active, rows)
+        settle(matrix, problem, active, rows, False)
     for k in range(active.count):
         if not (
             active.residual[k] + active.rise[k] < lowest
@@ -287,27 +298,31 @@ cdef void optimise(
     const real* matrix, Problem* problem, Active* active, Rows* rows, Effort* effort
 ) noexcept nogil:
     """Work on one problem until it is solved or this call's share is spent."""
-    cdef double gap, goal, cost, intercept
+    cdef double gap, goal, cost, work_before, intercept
     cdef Py_ssize_t reviews = 0
-    active.count = 0
+    cdef bint is_new = True, is_small = problem.count <= SMALL_PROBLEM
     while True:
-        settle(matrix, problem, active, rows)
+        settle(matrix, problem, active, rows, is_new)
+        is_new = False
         gap = measure(problem, &intercept)
         if not gap > effort.tolerance or effort.steps_left <= 0:
             return
         if effort.stuck or effort.work >= WORK_PER_CALL:
             return
-        goal = max(effort.tolerance, gap * RECHECK_SHARE)
-        cost = effort.work
-        while effort.work < WORK_PER_CALL and take_steps(matrix, problem, active, rows, effort, goal):
-            if effort.shrinking:
+        goal = max(effort.tolerance, 0 if is_small and not reviews else gap * RECHECK_SHARE)
+        work_before = effort.work
+        while effort.work < WORK_PER_CALL:
+            if not take_steps(matrix, problem, active, rows, effort, goal):
+                break
+            if effort.shrinking and (not is_small or reviews >= PATIENT_REVIEWS):
                 shrink(matrix, problem, active, rows)
             reviews += 1
             if reviews % 4 == 0:
-                gap = polish(matrix, problem, active, rows, effort.credit)
-                if gap:
-                    effort.credit, effort.work = min(0.0, effort.credit - 2 * gap), effort.work + gap
-        effort.stuck |= effort.work == cost
+                cost = polish(matrix, problem, active, rows, effort.credit)
+                if cost:
+                    effort.credit = min(0.0, effort.credit - 2 * cost)
+                    effort.work += cost
+        effort.stuck |= effort.work == work_before
 
 
 cdef double measure(const Problem* problem, double* intercept) noexcept nogil:

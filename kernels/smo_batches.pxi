@@ -55,8 +55,8 @@ cdef class Batch:
                         problem.coef[v] -= cut
                         excess -= cut
 
-    def advance(self, matrix, cache, Py_ssize_t first, Py_ssize_t last, goal):
-        """Work on problems first..last - 1 for a moment. Returns the first that is not done.
+    def advance(self, matrix, cache, const int64_t[::1] queue, goal):
+        """Work on the problems in `queue` for a moment. Returns how many of the first are done.
 
         `matrix` is C-ordered float32 or float64. `cache` is scratch of the same type, for two
         rows of the longest problem or more. `goal` is (tolerance, most steps, shrinking).
@@ -67,14 +67,15 @@ cdef class Batch:
         cdef unsigned char[::1] scratch = cache.view("u1")
         cdef Rows rows = Rows(matrix.shape[1], &scratch[0], len(cache), 0)
         cdef Effort effort = Effort(goal[0], goal[1], 0, 0, goal[2], False)
-        cdef Py_ssize_t p, n = 0
+        cdef Py_ssize_t at, done, n = 0
         cdef Active active
-        for p in range(first, last):
-            n = max(n, self.starts[p + 1] - self.starts[p])
+        for at in range(len(queue)):
+            n = max(n, self.starts[queue[at] + 1] - self.starts[queue[at]])
         n = (n + 15) // 16 * 16 + 16
         cdef char* memory = <char*>malloc(n * (4 * sizeof(double) + 3 * sizeof(int)) + 64)
         if memory == NULL:
             raise MemoryError
+        active.count = 0
         active.residual = <double*>(memory + -<size_t>memory % 64)
         active.rise, active.fall = active.residual + n, active.residual + 2 * n
         active.half_diagonal = active.residual + 3 * n
@@ -84,33 +85,34 @@ cdef class Batch:
             if matrix.itemsize == 4:
                 singles = matrix
                 with nogil:
-                    first = run(&singles[0, 0], self, first, last, &active, &rows, effort)
+                    done = run(&singles[0, 0], self, queue, &active, &rows, effort)
             else:
                 doubles = matrix
                 with nogil:
-                    first = run(&doubles[0, 0], self, first, last, &active, &rows, effort)
+                    done = run(&doubles[0, 0], self, queue, &active, &rows, effort)
         finally:
             free(memory)
-        return first
+        return done
 
 
 cdef Py_ssize_t run(
-    const real* matrix, Batch batch, Py_ssize_t first, Py_ssize_t last,
+    const real* matrix, Batch batch, const int64_t[::1] queue,
     Active* active, Rows* rows, Effort allowed,
 ) noexcept nogil:
     cdef Problem problem
     cdef Effort effort
-    cdef Py_ssize_t p
+    cdef Py_ssize_t at, p
     cdef double work = 0
-    for p in range(first, last):
+    for at in range(queue.shape[0]):
+        p = queue[at]
         if work >= WORK_PER_CALL:
-            return p
+            return at
         problem, effort = batch.problem(p), allowed
         effort.steps_left -= batch.steps[p]
         optimise(matrix, &problem, active, rows, &effort)
         batch.steps[p] = <int64_t>(allowed.steps_left - effort.steps_left)
         batch.gaps[p] = measure(&problem, &batch.intercepts[p])
         if batch.gaps[p] > effort.tolerance and effort.steps_left > 0 and not effort.stuck:
-            return p
+            return at
         work += effort.work
-    return last
+    return queue.shape[0]

@@ -8,7 +8,7 @@ import queue
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from fastclf._engines.dual.solver import TICKS, Part, Solver, is_small
 from fastclf._engines.dual.workspace import Workspace, capacity, memory_for
 from fastclf._engines.pairwise.gram.base import Gram
 from fastclf._engines.pairwise.gram.expansion import Mixture
-
-Result = TypeVar("Result")
 
 MOST_CLASSES = 4096
 _GROUP_ROWS = 640
@@ -75,6 +73,8 @@ class Tournament:
             for a, b in combinations_with_replacement(range(len(self._groups)), 2)
             if a < b or len(self._groups[a]) > 1
         ]
+        # The largest go first, so that the threads finish together.
+        self.tasks.sort(key=lambda task: -sum(len(self._members(self._groups[g])) for g in {*task}))
         self.worst_gap = 0.0
 
     def _gather(self, most_rows: int) -> list[range]:
@@ -126,7 +126,7 @@ class Tournament:
 
         return workers.map(prepare, parts, cells * gram.seconds), left
 
-    def play(self, routine: Callable[[Solver, Duels], Result], workers: Workers) -> list[Result]:
+    def play(self, routine: Callable[[Solver, Duels], None], workers: Workers) -> None:
         """Call `routine` for each task. What a solver may hold does not depend on the threads."""
         sizes = sorted(len(self._members(group)) for group in self._groups)
         largest = sum(sizes[-2:])
@@ -140,18 +140,17 @@ class Tournament:
         for _ in range(at_once):
             spare.put(Workspace(each))
 
-        def run(task: tuple[int, int]) -> tuple[Result, float]:
+        def run(task: tuple[int, int]) -> float:
             workspace = spare.get()
             try:
                 own = [parts[group] for group in dict.fromkeys(task)]
                 solver = Solver(self._gram, self._settings, workers, own, workspace)
-                return routine(solver, self._duels(task, solver.members)), solver.worst_gap
+                routine(solver, self._duels(task, solver.members))
+                return solver.worst_gap
             finally:
                 spare.put(workspace)
 
-        results, gaps = zip(*workers.map(run, self.tasks, seconds * (at_once > 1)), strict=True)
-        self.worst_gap = max(gaps)
-        return list(results)
+        self.worst_gap = max(workers.map(run, self.tasks, seconds * (at_once > 1)))
 
     def ticks(self, solves: int) -> int:
         return TICKS * solves * len(self.tasks)

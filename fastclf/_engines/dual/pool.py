@@ -65,7 +65,7 @@ class Pool:
     ) -> None:
         """Solve one problem on the rows held, in their order."""
         batch, (cache,) = Batch(problem, state), self._workspace.caches(self._block, 1)
-        while not batch.advance(self._block, cache, 0, 1, goal):
+        while not batch.advance(self._block, cache, np.zeros(1, np.int64), goal):
             if self.workers.stop[0] or not go_on():
                 return
 

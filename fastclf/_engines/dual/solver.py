@@ -170,15 +170,20 @@ class Solver:
         seconds = len(problems.rows) * (len(problems.rows) / count + 500) * 3e-10
         caches = self._workspace.caches(block, self.workers.threads_for(seconds * (count > 1)))
         size = -(-count // (8 * len(caches))) if len(caches) > 1 else count
+        # Problems on the same rows go one after another, to share their packed Gram values.
+        order = np.lexsort(
+            (problems.rows[problems.starts[:-1]], problems.rows[problems.starts[1:] - 1])
+        )
         pending = iter(spans(count, size))
 
         def drain(cache: np.ndarray) -> None:
             for span in pending:
-                p = span.start
-                while (p := batch.advance(block, cache, p, span.stop, goal)) < span.stop:
+                queue = order[span]
+                while len(queue := queue[batch.advance(block, cache, queue, goal) :]):
                     if self.workers.stop[0]:
                         return
+                    p = queue[0]
                     if solution.steps[p] and not may_go_on(solution.gaps[p], p):
-                        p += 1
+                        queue = queue[1:]
 
         self.workers.map(drain, caches, seconds * (len(caches) > 1))
