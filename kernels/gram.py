@@ -178,7 +178,7 @@ def dense_values(
             strip.terms[i] = terms[members[first + i]]
             for j in range(len(stored)):
                 picked[j] = stored[j]
-        stage(panels, strip.picked, np.int64(0), count, strip.staged)
+        stage(panels, strip.picked, np.int64(0), count, strip.staged)  # type: ignore[arg-type]
         sum_staged(panels, np.int64(0), strip.staged, count, strip.sums)
         values = out[first:] if len(out) else strip.values
         shape_values(formula, strip.sums, strip.terms[:count], across, values, left)

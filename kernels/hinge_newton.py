@@ -78,7 +78,7 @@ def _factorise(table: Table, springs: Springs, room: Room, count: int, stop: np.
 
 
 @inlined
-def _past(at: int, end: int) -> int:
+def _past(at: np.uint64, end: np.uint64) -> np.uint64:
     """Past entry `at`, and on to a whole number of vectors, which costs less than a remainder."""
     rounded = (at | np.uint64(7)) + np.uint64(1)
     return rounded if rounded < end else end

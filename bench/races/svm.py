@@ -117,24 +117,21 @@ def with_probabilities(name, load, **parameters):
 
 
 def search(name, load, Cs, gammas, kernels=("linear", "rbf")):
-    def by_grid_search(n_jobs):
-        def prepare(given):
-            from sklearn.model_selection import GridSearchCV
+    def by_grid_search(given):
+        from sklearn.model_selection import GridSearchCV
 
-            from fastclf import SVC
+        from fastclf import SVC
 
-            grid = [
-                {"kernel": [kernel], "C": Cs} | ({} if kernel == "linear" else {"gamma": gammas})
-                for kernel in kernels
-            ]
-            SVC().fit(given.X[:500], given.y[:500]).predict(given.Q[:9])  # compiles
-            model = GridSearchCV(SVC(), grid, n_jobs=n_jobs)
-            return lambda: model.fit(given.X, given.y).predict(given.Q)
-
-        return prepare
+        grid = [
+            {"kernel": [kernel], "C": Cs} | ({} if kernel == "linear" else {"gamma": gammas})
+            for kernel in kernels
+        ]
+        SVC().fit(given.X[:500], given.y[:500]).predict(given.Q[:9])  # compiles
+        model = GridSearchCV(SVC(), grid)
+        return lambda: model.fit(given.X, given.y).predict(given.Q)
 
     ours = estimator("fastclf.SVCCV", Cs, gammas, kernels)
-    return Race(f"SVCCV, {name}", load, ours, {"GridSearchCV": by_grid_search(None)}, 3, {}, 0.97)
+    return Race(f"SVCCV, {name}", load, ours, {"GridSearchCV": by_grid_search}, 3, {}, 0.97)
 
 
 def one_query(kind, name, load):

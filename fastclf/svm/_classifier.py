@@ -179,7 +179,7 @@ class SVC(ClassifierMixin, KernelMachine):
 
         with training.workers.progress(tournament.ticks(1 + self.probability), "fitting", "tick"):
             tournament.play(solve, training.workers)
-        support = order[coef.any(axis=0)[training.members[order]]]
+        support = order[np.logical_or.reduce(coef != 0)[training.members[order]]]
         self._n_support = np.bincount(labels.codes[support], minlength=len(counts)).astype(np.int32)
         self.n_iter_ = np.minimum(steps, 2**31 - 1).astype(np.int32)
         self.probA_, self.probB_ = sigmoids

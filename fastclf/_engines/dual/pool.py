@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers
-from fastclf._engines.dual.problems import Problems, Settings, Solution, single
+from fastclf._engines.dual.problems import Problems, Settings, Solution
 from fastclf._engines.dual.workspace import Workspace, capacity
 from fastclf._engines.pairwise.gram.base import Gram
 from fastclf.kernels.gram import pick_cells
@@ -75,7 +75,7 @@ class Pool:
             sample_rows(np.arange(problems.starts[1]), min(_PROBE_ROWS, self.capacity))
         )
         sample = sample[self.hold(problems.rows[sample])]
-        probe = single(*(values[sample] for values in problems[2:5]), problems.epsilon)
+        probe = problems.only(sample)
         state = Solution.cold(probe)
         self.solve(probe, state, (0.1, 10 * _PROBE_ROWS, True), lambda: False)
         return np.count_nonzero(state.coef) / len(sample)
@@ -175,8 +175,7 @@ class Rounds:
     ) -> bool:
         """One round. Returns whether it got anywhere."""
         chosen = chosen[self._pool.hold(self._rows[chosen])]
-        parts = (values[self._span][chosen] for values in self._problems[2:5])
-        problem, before = single(*parts, self._problems.epsilon), self._coef[chosen]
+        problem, before = self._problems.only(self._span.start + chosen), self._coef[chosen]
         state = Solution.at(problem, before.copy(), self._residual[chosen])
         state.steps[0] = self._solution.steps[self._p]
 

@@ -30,6 +30,11 @@ class Problems(NamedTuple):
     def span(self, p: int) -> slice:
         return slice(self.starts[p], self.starts[p + 1])
 
+    def only(self, variables: np.ndarray) -> "Problems":
+        """One problem on some of the variables, whose rows are numbered anew."""
+        targets, lower, upper = (values[variables] for values in self[2:5])
+        return single(targets, lower, upper, self.epsilon)
+
     def sums(self, terms: np.ndarray) -> np.ndarray:
         """Each problem's sum over its variables."""
         return np.add.reduceat(terms, self.starts[:-1])
@@ -72,7 +77,8 @@ class Solution(NamedTuple):
     @classmethod
     def at(cls, problems: Problems, coef: np.ndarray, residual: np.ndarray) -> "Solution":
         count = len(problems.starts) - 1
-        return cls(coef, residual, coef.copy(), *np.zeros((2, count)), np.zeros(count, np.int64))
+        gaps, intercepts = np.zeros((2, count))
+        return cls(coef, residual, coef.copy(), gaps, intercepts, np.zeros(count, np.int64))
 
     @classmethod
     def cold(cls, problems: Problems) -> "Solution":

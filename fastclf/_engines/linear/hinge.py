@@ -77,10 +77,10 @@ class RidgeSolver(_Solver):
         w, alpha, zeros = np.zeros(self._width + 1), np.zeros(len(costs)), np.zeros(len(costs))
         unlimited, used = np.full(len(costs), np.inf), 0
         if self._dual_first:
-            limits = (0.5 / costs, unlimited) if self._squared else (zeros, costs)
+            ridge, upper = (0.5 / costs, unlimited) if self._squared else (zeros, costs)
             passes = min(max_iter, self._dual_passes)
             sweep = self._sweep(len(costs), tol, passes * (len(costs) + 1))
-            problem = Margins(signs, *limits, self._damped_lengths, bias, self._share)
+            problem = Margins(signs, ridge, upper, self._damped_lengths, bias, self._share)
             visits, converged = descend_dual(self._table, problem, sweep, alpha, w)
             used = self._passes(visits)
             if converged or used == max_iter:
@@ -103,13 +103,9 @@ class RidgeSolver(_Solver):
     def _room(self) -> Room:
         count, side = self._count, (self._width + 1) * self._has_hessian
         vectors, bent = np.empty((VECTORS, self._width + 1)), np.empty(count + 1, np.int32)
+        hessian, factor = np.zeros((2, side, side))
         return Room(
-            vectors,
-            np.empty(count),
-            bent,
-            np.zeros(count),
-            *np.zeros((2, side, side)),
-            self._row_cost,
+            vectors, np.empty(count), bent, np.zeros(count), hessian, factor, self._row_cost
         )
 
     def _by_multipliers(self, springs: Springs, w: np.ndarray, used: int) -> Fit:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import Rows
-from fastclf._core.sparse import csr_parts
+from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf.kernels.lines import dot_rows
 from fastclf.kernels.postings import Lines
@@ -43,7 +43,7 @@ def linear_scores(rows: Any, coef: Any, workers: Workers) -> np.ndarray:
     if sp.issparse(coef):
         product = rows.astype(np.float64, copy=False) @ coef.T
         return np.ascontiguousarray(product.toarray() if sp.issparse(product) else product)
-    coef = np.require(coef, np.float64, "CAW")
+    coef = for_kernels(coef, np.float64)
     if sp.issparse(rows) or (len(coef) <= _MOST_DOTTED and rows.size > _LEAST_DOTTED_CELLS):
         return _by_dots(rows, coef, workers)
     out = np.empty((count, len(coef)))

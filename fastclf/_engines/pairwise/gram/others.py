@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import as_rows
+from fastclf._core.sparse import for_kernels
 from fastclf._engines.pairwise.gram.base import Function, Gram
 from fastclf._engines.pairwise.postings import Postings, line_sums, lines_of
 from fastclf.kernels.gram import pick_cells
@@ -75,7 +76,7 @@ def call_gram(function: Callable[..., Any], down: Any, across: Any) -> np.ndarra
             f"The kernel function returned shape {values.shape} for {expected[0]} and "
             f"{expected[1]} rows. It must return their Gram matrix, of shape {expected}."
         )
-    return np.require(as_rows(values, "Gram matrix").read(), np.float64, "CAW")
+    return for_kernels(as_rows(values, "Gram matrix").read(), np.float64)
 
 
 class CalledGram(Gram):
