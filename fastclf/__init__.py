@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fastclf.metrics import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
     from fastclf.storage import *  # noqa: F403
+    from fastclf.svm import *  # noqa: F403
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
@@ -24,6 +25,7 @@ _PUBLIC = {
         "ParzenClassifier",
     ],
     "storage": ["ModelFileError", "load", "save"],
+    "svm": ["SVC", "SVCCV", "SVR", "LinearSVC"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 
