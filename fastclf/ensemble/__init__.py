@@ -1,0 +1,5 @@
+"""Boosting."""
+
+from fastclf.ensemble._adaboost import AdaBoostClassifier
+
+__all__ = ["AdaBoostClassifier"]
