@@ -1,6 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False, auto_pickle=False
-"""Taking rows down fitted trees.
+"""Taking rows down fitted trees, and pruning them.
 
 A tile of rows goes down a tree one level at a time, without branches, so that the rows' waits for
 memory overlap. Only the cells that a split asks about are read.
@@ -14,6 +14,8 @@ from libc.stdlib cimport free, malloc
 from kernels.bisection cimport find
 
 import numpy as np
+
+include "forest_pruning.pxi"
 
 cdef enum:
     TILE = 128
@@ -176,6 +178,8 @@ cdef class Forest:
                     if not node - first < links[side, node] < last - first:
                         raise ValueError(f"Node {node - first} has a child outside its tree.")
                     child = self.forks[node].children[side] = first + links[side, node]
+                    if depths[child]:
+                        raise ValueError(f"Node {child - first} has two parents.")
                     depths[child] = depths[node] + 1
             self.depth += deepest
 

@@ -43,3 +43,18 @@ class Grower:
     def harvest(
         self, votes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+def weigh_outcomes(
+    votes: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]: ...
+def reweigh(
+    votes: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    wrong: float,
+    right: float,
+    least: float,
+) -> None: ...
+def add_votes(
+    votes: np.ndarray, weight: float, scores: np.ndarray, leaders: np.ndarray, leads: np.ndarray
+) -> None: ...

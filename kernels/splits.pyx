@@ -7,7 +7,8 @@ A split is the cut of one column that lowers Gini impurity, entropy or weighted 
 are exact: neither the order of the rows, the form of the table nor the threads change a tree.
 
 The parts: `table` reads and sorts, `columns` prepares, `scan` searches one sorted column,
-`histograms` eight coded ones, `search` picks among them, and `nodes` divides the rows.
+`histograms` a block of coded ones, `search` picks among them, `nodes` divides the rows, and
+`rounds` weighs them between boosted trees.
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
@@ -24,12 +25,23 @@ from kernels.clones cimport cloned
 
 import numpy as np
 
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define FASTCLF_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+    #else
+    #define FASTCLF_PREFETCH(address)
+    #endif
+    """
+    void prefetch "FASTCLF_PREFETCH"(const void* address) noexcept nogil
+
 include "splits_table.pxi"
 include "splits_columns.pxi"
 include "splits_scan.pxi"
 include "splits_histograms.pxi"
 include "splits_nodes.pxi"
 include "splits_search.pxi"
+include "splits_rounds.pxi"
 
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "error": ERROR}
 
@@ -66,7 +78,7 @@ cdef class Workspace(Memory):
         if job.n_drawn:
             room.values = <double*>self.take(n * sizeof(double))
             room.keyed = <Keyed*>self.take(2 * n * sizeof(Keyed))
-        if job.n_lanes:
+        if job.n_coded:
             room.histograms = <Histograms*>self.take(sizeof(Histograms))
             memset(room.histograms, 0, sizeof(Histograms))
         return 0
@@ -110,7 +122,8 @@ cdef class Grower(Memory):
         entries = columns.spare_entries
         job.table, job.entries, job.stop = source.table, <Entry*>&entries[0, 0], &stop[0]
         job.blocks, job.bins, job.coded = &blocks[0, 0, 0], &bins[0], &coded[0]
-        job.n_lanes, job.n_labels, job.per_row = coded.shape[0], n_labels, per_row
+        job.n_blocks, job.n_flag_blocks = blocks.shape[0], columns.n_flag_blocks
+        job.n_coded, job.n_labels, job.per_row = coded.shape[0], n_labels, per_row
         job.criterion, job.n_outputs = CRITERIA[limits.criterion], limits.n_outputs
         job.max_depth, job.least_rows = limits.max_depth, limits.min_samples_leaf
         job.least_to_split = max(limits.min_samples_split, 2 * job.least_rows)
@@ -118,12 +131,12 @@ cdef class Grower(Memory):
         job.least_decrease = limits.min_impurity_decrease
         job.n_drawn, job.random_cuts = min(limits.n_drawn, job.table.n_features), limits.random_cuts
         job.trends = NULL if trends is None else &trends[0]
-        self.n_slots = job.n_drawn + job.n_lanes + self.segments.shape[0]
+        self.n_slots = job.n_drawn + job.n_coded + self.segments.shape[0]
         self.gains = <double*>self.take(self.n_slots * sizeof(double))
         job.rows = <int32_t*>self.take(n * sizeof(int32_t))
         job.goes_left = <uint8_t*>self.take(n)
         job.shares = <Share*>self.take(n * per_row * sizeof(Share))
-        job.grouped = <Share*>self.take(n * per_row * sizeof(Share) if job.n_lanes else 0)
+        job.grouped = <Share*>self.take(n * per_row * sizeof(Share) if job.n_coded else 0)
         if job.n_drawn and job.table.starts != NULL:
             job.places = <int32_t*>self.take(n * sizeof(int32_t))
 
@@ -150,8 +163,8 @@ cdef class Grower(Memory):
                 continue
             bud = Bud.__new__(Bud)
             bud.node, bud.n_rows, bud.depth = node, node.contest.n_rows, node.depth
-            cells = bud.n_rows * (self.job.n_lanes * 0.4 + self.job.n_drawn * 10)
-            cells += self.job.n_lanes * node.contest.n_channels * min(bud.n_rows, BINS) * 0.1
+            cells = bud.n_rows * (self.job.n_blocks * 2.5 + self.job.n_drawn * 10)
+            cells += self.job.n_blocks * node.contest.n_channels * min(bud.n_rows, BINS)
             for s in range(node.n_segments):
                 cells += node.segments[s].count + 30
             bud.cost = cells * self.job.per_row * 1e-9

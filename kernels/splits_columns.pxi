@@ -3,6 +3,7 @@
 
 cdef enum:
     LANES = 8  # coded columns lie side by side in blocks of this many
+    FLAGS = 64  # or this many, if they hold only 0 and 1 and take a bit each
     BINS = 256
     HASH_BITS = 12
     TILE_ROWS = 128

@@ -1,18 +1,17 @@
-# The best gain of eight coded columns at once: a histogram for one class at a time, which stays
+# The best gains of a block of coded columns: a histogram for one class at a time, which stays
 # in the first cache, and vector lanes across the columns. Where the cut lies is left to the scan,
 # as are limits on rows and trends, so under such limits these gains are only upper bounds.
 
 cdef enum:
     MOST_RECODED = 160  # a node with fewer shares numbers its own values, to have fewer bins
 
-cdef struct Bin:  # of the cut after this bin, over the classes seen so far
-    double weight[LANES]
-    double left[LANES]
-    double right[LANES]
-
-cdef struct Histograms:  # `counts` and `bins` are all 0 between uses
-    uint64_t counts[BINS * LANES]
-    Bin bins[BINS]
+# The first four have an item for each bin and lane, and are all 0 between uses. `weight`, `left`
+# and `right` describe the cut after the bin, over the classes seen so far.
+cdef struct Histograms:
+    uint64_t counts[BINS * LANES + 8]  # the padding keeps them out of each other's cache sets
+    double weight[BINS * LANES + 8]
+    double left[BINS * LANES + 8]
+    double right[BINS * LANES + 8]
     uint8_t codes[2 * MOST_RECODED * LANES + 64]
     uint8_t ranks[MOST_RECODED * LANES + 64]
 
@@ -24,20 +23,24 @@ cdef inline void count_row(uint64_t* counts, const uint8_t* codes, int64_t amoun
 
 
 cdef void count_shares(
-    uint64_t* counts, const uint8_t* block, const Share* shares, Py_ssize_t count
+    uint64_t* counts, const uint8_t* block, const uint8_t* following, const Share* shares,
+    Py_ssize_t count,
 ) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
+        prefetch(following + <Py_ssize_t>shares[i].row * LANES)
         count_row(counts, block + <Py_ssize_t>shares[i].row * LANES, shares[i].amount)
 
 
 cdef cloned recode(
-    Histograms* room, const uint8_t* block, const Share* shares, Py_ssize_t count
+    Histograms* room, const uint8_t* block, const uint8_t* following, const Share* shares,
+    Py_ssize_t count,
 ) noexcept nogil:
     """Rank the shares' codes among themselves, by comparing them with each of their rotations."""
     cdef uint8_t below[64]
     cdef Py_ssize_t i, piece, turn
     for i in range(count):
+        prefetch(following + <Py_ssize_t>shares[i].row * LANES)
         memcpy(&room.codes[i * LANES], block + <Py_ssize_t>shares[i].row * LANES, LANES)
     memcpy(&room.codes[count * LANES], room.codes, count * LANES)
     for piece in range((count * LANES + 63) // 64):
@@ -48,98 +51,133 @@ cdef cloned recode(
         memcpy(&room.ranks[piece * 64], below, 64)
 
 
-cdef cloned absorb(
-    Histograms* room, Py_ssize_t bins, const Contest* contest, double total
-) noexcept nogil:
-    """Add one class's running sums to the bins, and clear its counts."""
-    # Added to the bits of 2^52, a smaller integer can be read as a double without a conversion.
+cdef cloned accumulate(uint64_t* counts, Py_ssize_t bins) noexcept nogil:
+    """Turn the bins' weights into the weights left of the cuts after them."""
     cdef uint64_t running[LANES]
     cdef Py_ssize_t code, lane
-    cdef double left, right, unit = 1 / contest.total
-    cdef Word word
     for lane in range(LANES):
-        running[lane] = 0x4330000000000000ULL
-    if contest.criterion == GINI:
-        for code in range(bins):
-            for lane in range(LANES):
-                running[lane] += room.counts[code * LANES + lane]
-                room.counts[code * LANES + lane] = 0
-                word.bits = running[lane]
-                left = word.real - 4503599627370496.0
-                room.bins[code].weight[lane] += left
-                room.bins[code].left[lane] += left * left
-                room.bins[code].right[lane] += (total - left) * (total - left)
-    elif contest.criterion == ENTROPY:
-        for code in range(bins):
-            for lane in range(LANES):
-                running[lane] += room.counts[code * LANES + lane]
-                room.counts[code * LANES + lane] = 0
-                word.bits = running[lane]
-                left = word.real - 4503599627370496.0
-                room.bins[code].weight[lane] += left
-                room.bins[code].left[lane] += both_sides(left, total, unit)
-    else:
-        for code in range(bins):
-            for lane in range(LANES):
-                running[lane] += room.counts[code * LANES + lane]
-                room.counts[code * LANES + lane] = 0
-                word.bits = running[lane]
-                left = word.real - 4503599627370496.0
-                right = total - left
-                room.bins[code].weight[lane] += left
-                room.bins[code].left[lane] = max(room.bins[code].left[lane], left)
-                room.bins[code].right[lane] = max(room.bins[code].right[lane], right)
-
-
-cdef cloned conclude(
-    Histograms* room, Py_ssize_t bins, const Contest* contest, double* gains
-) noexcept nogil:
-    """Write each lane's best gain, or -1 if it has no cut, and clear the bins."""
-    cdef double best[LANES]
-    cdef double total = contest.total, unit = 1 / total, least = contest.least_weight
-    cdef double weight, score
-    cdef Py_ssize_t code, lane
-    cdef Bin* cut
-    for code in range(bins):
-        cut = &room.bins[code]
-        if contest.criterion == GINI:
-            for lane in range(LANES):
-                weight = cut.weight[lane]
-                score = cut.left[lane] * (total - weight) + cut.right[lane] * weight
-                cut.left[lane] = score / (weight * (total - weight))
-        elif contest.criterion == ENTROPY:
-            for lane in range(LANES):
-                cut.left[lane] = (cut.left[lane] - both_sides(cut.weight[lane], total, unit)) * total
-        else:
-            for lane in range(LANES):
-                cut.left[lane] += cut.right[lane]
-    for lane in range(LANES):
-        best[lane] = -INFINITY
+        running[lane] = 0
     for code in range(bins):
         for lane in range(LANES):
-            weight, score = room.bins[code].weight[lane], room.bins[code].left[lane]
-            score = score if min(weight, total - weight) >= least else -INFINITY
-            best[lane] = score if score > best[lane] else best[lane]
-    for lane in range(LANES):
-        gains[lane] = -1 if best[lane] == -INFINITY else max(0.0, best[lane] - contest.unsplit)
-    memset(room.bins, 0, bins * sizeof(Bin))
+            running[lane] += counts[code * LANES + lane]
+            counts[code * LANES + lane] = running[lane]
+
+
+cdef cloned fold_flags(uint64_t* counts) noexcept nogil:
+    """Turn the weights of the 256 bit patterns into 8 bins: the weight that has each bit set."""
+    cdef uint64_t flagged[FLAGS]
+    cdef Py_ssize_t bit, code, lane, half
+    cdef uint64_t* upper
+    memset(flagged, 0, sizeof(flagged))
+    for bit in range(7, -1, -1):
+        half = LANES << bit
+        upper = counts + half
+        for code in range(half):
+            counts[code] += upper[code]
+        for code in range(1 << bit):
+            for lane in range(LANES):
+                flagged[bit * LANES + lane] += upper[code * LANES + lane]
+    memset(counts, 0, BINS * LANES * sizeof(uint64_t))
+    memcpy(counts, flagged, sizeof(flagged))
+
+
+cdef inline double take_count(Histograms* room, Py_ssize_t cut) noexcept nogil:
+    # Added to the bits of 2^52, a smaller integer can be read as a double without a conversion.
+    cdef Word word
+    word.bits = room.counts[cut] + 0x4330000000000000ULL
+    room.counts[cut] = 0
+    room.weight[cut] += word.real - 4503599627370496.0
+    return word.real - 4503599627370496.0
+
+
+cdef cloned absorb(
+    Histograms* room, Py_ssize_t cuts, const Contest* contest, double total
+) noexcept nogil:
+    """Add one class's weights on one side to the cuts, and clear its counts."""
+    cdef Py_ssize_t cut
+    cdef double left, unit = 1 / contest.total
+    if contest.criterion == GINI:
+        for cut in range(cuts):
+            left = take_count(room, cut)
+            room.left[cut] += left * left
+            room.right[cut] += (total - left) * (total - left)
+    elif contest.criterion == ENTROPY:
+        for cut in range(cuts):
+            left = take_count(room, cut)
+            room.left[cut] += both_sides(left, total, unit)
+    else:
+        for cut in range(cuts):
+            left = take_count(room, cut)
+            room.left[cut] = max(room.left[cut], left)
+            room.right[cut] = max(room.right[cut], total - left)
+
+
+cdef cloned score_cuts(Histograms* room, Py_ssize_t cuts, const Contest* contest) noexcept nogil:
+    """Leave the bits of each cut's gain in `counts`, or -1 if a side is too light."""
+    cdef double total = contest.total, unit = 1 / total, unsplit = contest.unsplit
+    cdef double weight, score, least = contest.least_weight
+    cdef Py_ssize_t cut
+    cdef Word gain, spare, other_spare
+    if contest.criterion == GINI:
+        for cut in range(cuts):
+            weight = room.weight[cut]
+            score = room.left[cut] * (total - weight) + room.right[cut] * weight
+            room.left[cut] = score / (weight * (total - weight))
+    elif contest.criterion == ENTROPY:
+        for cut in range(cuts):
+            room.left[cut] = (room.left[cut] - both_sides(room.weight[cut], total, unit)) * total
+    else:
+        for cut in range(cuts):
+            room.left[cut] += room.right[cut]
+    # Signs and masks stand in for comparing doubles, which the compiler would not vectorise.
+    for cut in range(cuts):
+        gain.real = room.left[cut] - unsplit
+        spare.real, other_spare.real = room.weight[cut] - least, total - room.weight[cut] - least
+        gain.bits &= (gain.bits >> 63) - 1
+        room.counts[cut] = gain.bits | -((spare.bits | other_spare.bits) >> 63)
+        room.weight[cut] = room.left[cut] = room.right[cut] = 0
+
+
+cdef cloned keep_highest(int64_t* gains, Py_ssize_t bins) noexcept nogil:
+    """Move each lane's best to its first bin. Positive doubles order as their bits do."""
+    cdef Py_ssize_t cut, half
+    cdef int64_t* upper
+    while bins > 1:
+        half = bins >> 1
+        bins -= half
+        upper = gains + bins * LANES
+        for cut in range(half * LANES):
+            gains[cut] = max(gains[cut], upper[cut])
 
 
 cdef void rate_block(
-    Histograms* room, const uint8_t* block, Py_ssize_t bins, const Contest* contest,
-    const Share* grouped, double* gains,
+    Histograms* room, const uint8_t* block, const uint8_t* following, Py_ssize_t bins,
+    bint has_flags, const Contest* contest, const Share* grouped, double* gains,
 ) noexcept nogil:
-    cdef Py_ssize_t k, i, start = 0, count = contest.channels[contest.n_channels - 1].end
-    cdef bint recoded = count * BINS < bins * MOST_RECODED
+    """Write each column's best gain, or -1 if it has no cut. `following` will be rated next."""
+    cdef Py_ssize_t k, i, end, start = 0, count = contest.channels[contest.n_channels - 1].end
+    cdef bint recoded = not has_flags and count * BINS < bins * MOST_RECODED
+    cdef Word gain
     if recoded:
-        recode(room, block, grouped, count)
-        bins = count
+        recode(room, block, following, grouped, count)
+    bins = 8 if has_flags else count if recoded else bins
     for k in range(contest.n_channels):
+        end = contest.channels[k].end
         if recoded:
-            for i in range(start, contest.channels[k].end):
+            for i in range(start, end):
                 count_row(room.counts, &room.ranks[i * LANES], grouped[i].amount)
         else:
-            count_shares(room.counts, block, grouped + start, contest.channels[k].end - start)
-        absorb(room, bins, contest, contest.channels[k].total)
-        start = contest.channels[k].end
-    conclude(room, bins, contest, gains)
+            count_shares(room.counts, block, following, grouped + start, end - start)
+        if has_flags:
+            fold_flags(room.counts)
+        else:
+            accumulate(room.counts, bins)
+        absorb(room, bins * LANES, contest, contest.channels[k].total)
+        start = end
+    score_cuts(room, bins * LANES, contest)
+    if not has_flags:
+        keep_highest(<int64_t*>room.counts, bins)
+    for i in range(FLAGS if has_flags else LANES):
+        gain.bits = room.counts[(i & 7) * LANES + (i >> 3) if has_flags else i]
+        gains[i] = -1 if gain.bits == UINT64_MAX else gain.real
+    memset(room.counts, 0, bins * LANES * sizeof(uint64_t))

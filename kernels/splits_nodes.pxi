@@ -22,8 +22,8 @@ cdef struct Job:
     Table table
     const uint8_t* blocks
     const int32_t* bins
-    const int64_t* coded  # the feature in each lane of the blocks
-    Py_ssize_t n_lanes
+    const int64_t* coded  # the feature in each bit of the flag blocks, then each lane of the rest
+    Py_ssize_t n_coded, n_blocks, n_flag_blocks
     Entry* entries  # of every node but an untouched root
     const int32_t* labels
     const double* weights
@@ -61,13 +61,19 @@ cdef Node* new_node(
     cdef const int32_t* labels = job.labels
     cdef const double* weights = job.weights
     cdef int64_t* tally = room.tally
-    cdef Py_ssize_t i, j, label, per_row = job.per_row, n_channels = 0, end = 0
+    cdef Py_ssize_t i, j, label, per_row = job.per_row, n_channels = 0, end = 0, seconds = 0
     cdef double weight = 0
     memset(tally, 0, job.n_labels * sizeof(int64_t))
-    for i in range(n_rows):
-        for j in range(rows[i] * per_row, (rows[i] + 1) * per_row):
-            weight += weights[j]
-            tally[labels[j]] += 1
+    if job.n_labels == 2 and per_row == 1:  # in registers, as each sum would wait for the last
+        for i in range(n_rows):
+            weight += weights[rows[i]]
+            seconds += labels[rows[i]]
+        tally[0], tally[1] = n_rows - seconds, seconds
+    else:
+        for i in range(n_rows):
+            for j in range(rows[i] * per_row, (rows[i] + 1) * per_row):
+                weight += weights[j]
+                tally[labels[j]] += 1
     for label in range(job.n_labels):
         n_channels += tally[label] > 0
     cdef Node* node = <Node*>allocate(sizeof(Node) + n_channels * sizeof(Channel))
@@ -93,27 +99,41 @@ cdef Node* new_node(
     return node
 
 
-cdef void weigh(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
-    """Round the weights to whole units of about 2^-51 of their sum, so that all sums are exact."""
-    cdef Contest* contest = &node.contest
-    cdef Channel* channels = contest.channels
+cdef inline int64_t units(double weight, double scale) noexcept nogil:
+    return max(<int64_t>(weight * scale + 0.5), 1)
+
+
+cdef int64_t share_out(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
+    """Sum the channels and, if the node is open, write its shares. Returns the lightest share."""
+    cdef Channel* channels = node.contest.channels
     cdef const int32_t* rows = job.rows + node.start
     cdef const int32_t* labels = job.labels
     cdef const double* weights = job.weights
     cdef Share* shares = job.shares
     cdef Share* grouped = job.grouped + node.start * job.per_row
-    cdef Py_ssize_t i, j, per_row = job.per_row
-    cdef bint is_open = node.is_open, is_grouped = is_open and job.n_lanes > 0
-    cdef int64_t lightest = INT64_MAX
-    cdef int exponent
+    cdef Py_ssize_t i, j, per_row = job.per_row, first_end = 0, second_end
+    cdef bint is_open = node.is_open, is_grouped = is_open and job.n_coded > 0
+    cdef int64_t lightest = INT64_MAX, total = 0, second = 0
+    cdef double scale = node.scale
     cdef Share share
-    frexp(node.weight, &exponent)
-    cdef double scale = ldexp(1, 51 - exponent)
-    for i in range(contest.n_rows):
-        share.row = rows[i]
-        for j in range(share.row * per_row, (share.row + 1) * per_row):
-            share.amount = max(<int64_t>(weights[j] * scale + 0.5), 1)
-            share.channel = channel_of[labels[j]]
+    if job.n_labels == node.contest.n_channels == 2 and per_row == 1:  # in registers
+        second_end = channels[1].end
+        for i in range(node.contest.n_rows):
+            share = Share(units(weights[rows[i]], scale), labels[rows[i]], rows[i])
+            total += share.amount
+            second += share.amount * share.channel
+            if is_open:
+                shares[share.row] = share
+                lightest = min(lightest, share.amount)
+            if is_grouped:
+                grouped[first_end + (second_end - first_end) * share.channel] = share
+                first_end, second_end = first_end + 1 - share.channel, second_end + share.channel
+        channels[0].total, channels[1].total = total - second, second
+        channels[0].end, channels[1].end = first_end, second_end
+        return lightest
+    for i in range(node.contest.n_rows):
+        for j in range(rows[i] * per_row, (rows[i] + 1) * per_row):
+            share = Share(units(weights[j], scale), channel_of[labels[j]], rows[i])
             channels[share.channel].total += share.amount
             if is_open:
                 shares[j] = share
@@ -121,11 +141,20 @@ cdef void weigh(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
             if is_grouped:
                 grouped[channels[share.channel].end] = share
                 channels[share.channel].end += 1
-    node.scale = scale
+    return lightest
+
+
+cdef void weigh(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
+    """Round the weights to whole units of about 2^-51 of their sum, so that all sums are exact."""
+    cdef Contest* contest = &node.contest
+    cdef int exponent
+    frexp(node.weight, &exponent)
+    node.scale = ldexp(1, 51 - exponent)
+    cdef int64_t lightest = share_out(job, node, channel_of)
     contest.tolerance = 16 + 2 * sqrt(contest.n_rows) + 2 * contest.n_channels
     contest.least_weight = max(
-        job.least_weight * job.root_weight * scale - contest.tolerance,
-        <double>lightest * job.least_rows * per_row,
+        job.least_weight * job.root_weight * node.scale - contest.tolerance,
+        <double>lightest * job.least_rows * job.per_row,
     )
 
 

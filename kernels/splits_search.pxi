@@ -1,4 +1,4 @@
-# The best split of one node. Each candidate column has a slot: the lanes of the blocks and then
+# The best split of one node. Each candidate column has a slot: the coded columns and then
 # the node's segments, or else the features drawn for it. Slots can be rated on several threads.
 
 cdef inline uint64_t scrambled(uint64_t x) noexcept nogil:
@@ -30,13 +30,13 @@ cdef Py_ssize_t drawn_feature(const Job* job, const Node* node, uint64_t slot) n
 
 
 cdef inline Py_ssize_t count_slots(const Job* job, const Node* node) noexcept nogil:
-    return job.n_drawn + job.n_lanes + node.n_segments
+    return job.n_drawn + job.n_coded + node.n_segments
 
 
 cdef inline Py_ssize_t feature_in(const Job* job, const Node* node, Py_ssize_t slot) noexcept nogil:
     if job.n_drawn:
         return drawn_feature(job, node, slot)
-    return job.coded[slot] if slot < job.n_lanes else node.segments[slot - job.n_lanes].feature
+    return job.coded[slot] if slot < job.n_coded else node.segments[slot - job.n_coded].feature
 
 
 cdef Py_ssize_t gather(
@@ -87,11 +87,32 @@ cdef void cut_at_random(
     line.count = kept
 
 
+cdef inline const uint8_t* block_at(const Job* job, Py_ssize_t block) noexcept nogil:
+    return job.blocks + block * job.table.n_rows * LANES
+
+
+cdef inline Py_ssize_t first_slot(const Job* job, Py_ssize_t block) noexcept nogil:
+    return block * LANES + min(block, job.n_flag_blocks) * (FLAGS - LANES)
+
+
+cdef Py_ssize_t list_flagged(
+    const Job* job, const Node* node, Py_ssize_t slot, Entry* out
+) noexcept nogil:
+    cdef const uint8_t* codes = block_at(job, slot // FLAGS) + slot % FLAGS // 8
+    cdef const int32_t* rows = job.rows + node.start
+    cdef Py_ssize_t i, count = 0
+    for i in range(node.contest.n_rows):
+        out[count] = Entry(rows[i], 1)
+        count += codes[<Py_ssize_t>rows[i] * LANES] >> (slot & 7) & 1
+    return count
+
+
 cdef void sort_codes(const Job* job, const Node* node, Py_ssize_t slot, Entry* out) noexcept nogil:
     cdef int32_t ends[BINS + 1]
-    cdef const uint8_t* codes = job.blocks + slot // LANES * job.table.n_rows * LANES + slot % LANES
+    cdef Py_ssize_t block = job.n_flag_blocks + (slot - job.n_flag_blocks * FLAGS) // LANES
+    cdef const uint8_t* codes = block_at(job, block) + slot % LANES
     cdef const int32_t* rows = job.rows + node.start
-    cdef Py_ssize_t i, code, bins = job.bins[slot // LANES]
+    cdef Py_ssize_t i, code, bins = job.bins[block]
     memset(ends, 0, (bins + 1) * sizeof(int32_t))
     for i in range(node.contest.n_rows):
         ends[codes[<Py_ssize_t>rows[i] * LANES] + 1] += 1
@@ -113,11 +134,13 @@ cdef inline Line line_in(const Job* job, Room* room, const Node* node, Py_ssize_
             cut_at_random(job, room, node, &line)
         else:
             line.count = rank_values(room.values, room.rows, line.count, room.keyed, room.entries)
-    elif slot < job.n_lanes:
+    elif slot < job.n_flag_blocks * FLAGS:
+        line.count = list_flagged(job, node, slot, room.entries)
+    elif slot < job.n_coded:
         sort_codes(job, node, slot, room.entries)
     else:
-        line.entries = node.entries + node.segments[slot - job.n_lanes].start
-        line.count = node.segments[slot - job.n_lanes].count
+        line.entries = node.entries + node.segments[slot - job.n_coded].start
+        line.count = node.segments[slot - job.n_coded].count
     return line
 
 
@@ -125,16 +148,18 @@ cdef void rate_slots(
     const Job* job, Room* room, const Node* node, Py_ssize_t part, Py_ssize_t parts, double* gains
 ) noexcept nogil:
     """Rate every `parts`-th block and run of lines. One that cannot win may get -1."""
-    cdef Py_ssize_t block = part, slot, run, stop = count_slots(job, node)
-    cdef Py_ssize_t length = 1 + (stop - job.n_lanes) // (16 * parts)
+    cdef Py_ssize_t block = part, following, slot, run, stop = count_slots(job, node)
+    cdef Py_ssize_t length = 1 + (stop - job.n_coded) // (16 * parts)
     cdef Line line
-    while block * LANES < job.n_lanes and not job.stop[0]:
+    while block < job.n_blocks and not job.stop[0]:
+        following = block + parts if block + parts < job.n_blocks else block
         rate_block(
-            room.histograms, job.blocks + block * job.table.n_rows * LANES, job.bins[block],
-            &node.contest, job.grouped + node.start * job.per_row, gains + block * LANES,
+            room.histograms, block_at(job, block), block_at(job, following),
+            job.bins[block], block < job.n_flag_blocks, &node.contest,
+            job.grouped + node.start * job.per_row, gains + first_slot(job, block),
         )
         block += parts
-    run = job.n_lanes + (parts - 1 - part) * length
+    run = job.n_coded + (parts - 1 - part) * length
     while run < stop:
         for slot in range(run, min(run + length, stop)):
             if job.stop[0]:
@@ -164,7 +189,7 @@ cdef void tighten(const Job* job, Room* room, const Node* node, double* gains) n
     cdef Py_ssize_t slot
     cdef Line line
     room.scan.floor = 0
-    for slot in range(job.n_lanes):
+    for slot in range(job.n_coded):
         if gains[slot] >= max(0.0, room.scan.floor - node.contest.tolerance) and not job.stop[0]:
             line = line_in(job, room, node, slot)
             gains[slot] = best_gain(&room.scan, &line)

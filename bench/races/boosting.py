@@ -20,8 +20,8 @@ def by_mlpack(given):
     X, Q, y = given.X.astype(np.float64), given.Q.astype(np.float64), given.y.astype(np.uint64)
 
     def run():
-        options = {"iterations": 50, "weak_learner": "decision_stump", "tolerance": 1e-10}
-        return mlpack.adaboost(training=X, labels=y, test=Q, **options)["predictions"]
+        model = mlpack.adaboost_train(training=X, labels=y, iterations=50)["output_model"]
+        return mlpack.adaboost_classify(input_model=model, test=Q)["predictions"]
 
     return run
 

@@ -1,6 +1,7 @@
 """X in the form that the split search reads. It depends on neither the labels nor the weights.
 
-A dense column with at most 256 values becomes a byte a cell, and is searched by histograms. Any
+A dense column with at most 256 values becomes a byte a cell, and is searched by histograms. In a
+table of bytes, a column of 0 and 1 becomes a bit, so that one count serves eight columns. Any
 other column is sorted once, and takes 8 bytes for each value other than 0.
 """
 
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.rows import Rows, sample_rows, storage_dtype
+from fastclf._core.rows import Rows, as_bytes, sample_rows, storage_dtype
 from fastclf._core.sparse import csr_parts
 from fastclf._core.workers import Workers, spans
 from fastclf.kernels import splits
 
 _LANES = 8
+_FLAGS = 64  # columns in a block of bits
 _LEAST_CODED_DENSITY = 0.15  # with more zeros, passing the other entries beats counting all
 _SECONDS_PER_CELL = 5e-9
 _TASK_CELLS = 1 << 23
@@ -28,10 +30,11 @@ class Columns(NamedTuple):
     kept: np.ndarray | None = None  # the source's features in X, if empty ones are left out
     blocks: np.ndarray = np.empty((0, 0, _LANES), np.uint8)  # [block, row, lane]
     bins: np.ndarray = np.empty(0, np.int32)  # of each block
-    coded: np.ndarray = np.empty(0, np.int64)  # the feature in each lane
+    coded: np.ndarray = np.empty(0, np.int64)  # the feature in each bit, then in each lane
     entries: np.ndarray = _NO_ENTRIES  # row and rank
     segments: np.ndarray = np.empty((0, 3), np.int64)  # feature, first entry and count
     spare_entries: np.ndarray = _NO_ENTRIES  # for the nodes below the root; may be `entries`
+    n_flag_blocks: int = 0  # the first blocks hold bits
 
 
 def is_readable(table: Any) -> bool:
@@ -54,7 +57,7 @@ def prepare_columns(rows: Rows, workers: Workers, presort: bool) -> Columns:
     table = rows.source
     if isinstance(table, np.ndarray) and table.dtype == bool:
         table = table.view(np.uint8)
-    elif not is_readable(table):
+    elif not is_readable(table) or (presort and _may_narrow(table)):
         table = rows.copy(workers)
     source = splits.Source(table, table.shape)
     if not presort:
@@ -63,10 +66,41 @@ def prepare_columns(rows: Rows, workers: Workers, presort: bool) -> Columns:
         return Columns(source)
     if table.dtype != np.uint8:
         return _dense_columns(source, len(table), np.arange(table.shape[1]), workers)
-    is_dense = (sample_rows(table, 128) != 0).mean(axis=0) >= _LEAST_CODED_DENSITY
-    columns = _dense_columns(source, len(table), np.flatnonzero(~is_dense), workers, np.inf)
-    blocks, bins, coded = _blocks(table, np.flatnonzero(is_dense), workers)
-    return columns._replace(blocks=blocks, bins=bins, coded=coded)
+    return _byte_columns(source, table, workers)
+
+
+def _may_narrow(table: np.ndarray) -> bool:
+    return table.dtype != np.uint8 and as_bytes(sample_rows(table, 64)) is not None
+
+
+def _byte_columns(source: splits.Source, table: np.ndarray, workers: Workers) -> Columns:
+    sample = sample_rows(table, 128)
+    is_flag = sample.max(axis=0) <= 1
+    if is_flag.sum() <= _LANES:  # they would fill a block either way
+        is_flag[:] = False
+    else:
+        highest = workers.map_rows(lambda span: table[span].max(axis=0), *table.shape)
+        is_flag = np.max(highest, axis=0) <= 1
+    is_sorted = ~is_flag & ((sample != 0).mean(axis=0) < _LEAST_CODED_DENSITY)
+    columns = _dense_columns(source, len(table), np.flatnonzero(is_sorted), workers, np.inf)
+    blocks, bins, coded = _blocks(table, np.flatnonzero(~is_flag & ~is_sorted), workers)
+    if not len(flags := np.flatnonzero(is_flag)):
+        return columns._replace(blocks=blocks, bins=bins, coded=coded)
+    count = -(-len(flags) // _FLAGS)
+    packed = np.zeros((len(table), count * _LANES), np.uint8)
+
+    def pack(span: slice) -> None:
+        bits = table[span] if is_flag.all() else table[span].take(flags, axis=1)
+        packed[span, : -(-len(flags) // 8)] = np.packbits(bits, axis=1, bitorder="little")
+
+    workers.map_rows(pack, *table.shape)
+    flag_blocks, flag_bins, _ = _blocks(packed, np.arange(count * _LANES), workers)
+    return columns._replace(
+        blocks=np.concatenate([flag_blocks, blocks]),
+        bins=np.concatenate([flag_bins, bins]),
+        coded=np.concatenate([flags.take(np.arange(count * _FLAGS), mode="clip"), coded]),
+        n_flag_blocks=count,
+    )
 
 
 def _dense_columns(

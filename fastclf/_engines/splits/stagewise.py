@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from fastclf.kernels import stagewise
+from fastclf.kernels import splits
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _NO_EDGE = 1e-12  # an advantage over chance that may be mere rounding
@@ -33,8 +33,8 @@ class Standings:
 
     def add(self, votes: np.ndarray, weight: float) -> float:
         """Count a learner in, and return the model's training error."""
-        stagewise.add_votes(votes, weight, self.scores, self._leaders, self._leads)
-        wrong, right = stagewise.weigh_outcomes(self._leaders, self.labels, self.weights)
+        splits.add_votes(votes, weight, self.scores, self._leaders, self._leads)
+        wrong, right = splits.weigh_outcomes(self._leaders, self.labels, self.weights)
         return wrong / (wrong + right)
 
 
@@ -53,7 +53,7 @@ class ExponentialLoss:
         return self._labels, self._weights
 
     def judge(self, votes: np.ndarray) -> Verdict:
-        wrong, right = self._outcomes = stagewise.weigh_outcomes(votes, self._labels, self._weights)
+        wrong, right = self._outcomes = splits.weigh_outcomes(votes, self._labels, self._weights)
         error = wrong / (wrong + right)
         if wrong == 0:
             return Verdict(0, math.inf)
@@ -66,7 +66,7 @@ class ExponentialLoss:
         (wrong, right), shrink = self._outcomes, math.exp(-weight)
         total = wrong + right * shrink
         self._weights = self._weights.copy()  # the last learner may have kept them
-        stagewise.reweigh(votes, self._labels, self._weights, 1 / total, shrink / total, _EPSILON)
+        splits.reweigh(votes, self._labels, self._weights, 1 / total, shrink / total, _EPSILON)
 
 
 class LogLoss:
@@ -111,7 +111,7 @@ class LogLoss:
         is_right = votes == labels
         if not given[~is_right].any():
             return Verdict(0, math.inf)
-        wrong, right = stagewise.weigh_outcomes(votes, labels, self._weights)
+        wrong, right = splits.weigh_outcomes(votes, labels, self._weights)
         rival = self._rivals.take(votes * np.int64(len(votes)) + self._rows)
         voted = np.where(is_right, self._belief, rival)
         others = np.where(is_right, self._doubt, 1 - rival)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.sparse import public_csr
-from fastclf.kernels.pruning import cut_weakest_links
+from fastclf.kernels.forest import cut_weakest_links
 
 LEAF = -1
 _UNDEFINED = -2

@@ -1,10 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Weakest-link pruning (Breiman et al., Classification and Regression Trees, chapter 3)."""
-
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t
-
-import numpy as np
+# Weakest-link pruning (Breiman et al., Classification and Regression Trees, chapter 3).
 
 cdef struct Branch:
     double cost, leaves  # of the leaves below the node

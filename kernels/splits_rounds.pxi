@@ -1,33 +1,28 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""A round of boosting's passes over the rows. `votes` holds the new learner's classes."""
-
-from libc.stdint cimport int32_t
-
-from kernels.clones cimport cloned
+# A round of boosting's passes over the rows. `votes` holds the new learner's classes.
 
 cdef enum:
-    LANES = 16
+    STRANDS = 16  # partial sums, which do not wait for each other
 
 
 cdef cloned sum_by_outcome(
     const int32_t* votes, const int32_t* labels, const double* weights, Py_ssize_t count, double* out
 ) noexcept nogil:
-    cdef double wrong[LANES]
-    cdef double right[LANES]
+    cdef double wrong[STRANDS]
+    cdef double right[STRANDS]
     cdef double missed
     cdef Py_ssize_t i, lane, piece
-    for lane in range(LANES):
+    for lane in range(STRANDS):
         wrong[lane] = right[lane] = 0
-    for piece in range(count // LANES):
-        for lane in range(LANES):
-            i = piece * LANES + lane
+    for piece in range(count // STRANDS):
+        for lane in range(STRANDS):
+            i = piece * STRANDS + lane
             missed = weights[i] * (votes[i] != labels[i])
             wrong[lane] += missed
             right[lane] += weights[i] - missed
     out[0] = out[1] = 0
-    for i in range(count - count % LANES, count):
+    for i in range(count - count % STRANDS, count):
         out[<int>(votes[i] == labels[i])] += weights[i]
-    for lane in range(LANES):
+    for lane in range(STRANDS):
         out[0] += wrong[lane]
         out[1] += right[lane]
 
