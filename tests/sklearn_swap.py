@@ -36,8 +36,9 @@ class Swap:
         self.bases = getattr(family, "SKLEARN_BASES", {})
         self.names = [ours.__name__ for ours in family.SKLEARN_CLASSES]
         self.passed, self.listed, self.patterns_met = 0, 0, set()
-        for ours in family.SKLEARN_CLASSES:
+        for ours in [*family.SKLEARN_CLASSES, *getattr(family, "SKLEARN_FUNCTIONS", [])]:
             setattr(import_module(f"sklearn.{ours.__module__.split('.')[1]}"), ours.__name__, ours)
+        for ours in family.SKLEARN_CLASSES:
             ours.__init__, ours.fit = self._noting(ours.__init__), self._noting(ours.fit)
 
     def _noting(self, method):

@@ -4,6 +4,7 @@ A module here defines:
 
 SUBJECTS        a `Subject` for each estimator, for the contract test and the estimator checks
 SKLEARN_CLASSES the classes that replace scikit-learn's namesakes in its own tests
+SKLEARN_FUNCTIONS optional, the functions that do so
 SKLEARN_MODULES the test modules of scikit-learn to run that way
 SKLEARN_FAILURES {pattern of a test's name and id: reason} for the cases that we fail; `*` is a
                 wildcard, and a pattern that no failing case matches is an error
