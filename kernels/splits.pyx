@@ -15,7 +15,7 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY, M_LN2, NAN, fabs, frexp, ldexp, log2, sqrt
 from libc.stdint cimport (
-    INT64_MAX, UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t,
+    INT64_MAX, UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memset
@@ -105,6 +105,7 @@ cdef class Grower(Memory):
     cdef double* gains
     cdef Py_ssize_t n_slots
     cdef list idle
+    cdef dict last_shares  # of each label, as they were when the memo counted them
     cdef object columns, targets, limits, workers
 
     def __init__(self, columns, limits, Py_ssize_t n_labels, Py_ssize_t per_row, workers):
@@ -115,6 +116,7 @@ cdef class Grower(Memory):
         cdef int32_t[:, ::1] entries = columns.entries
         cdef const uint8_t[::1] stop = workers.stop
         cdef const int8_t[::1] trends = limits.trends
+        cdef uint32_t[::1] memo = columns.memo
         cdef Job* job = &self.job
         cdef Py_ssize_t n = source.table.n_rows
         self.columns, self.limits, self.workers, self.idle = columns, limits, workers, []
@@ -130,7 +132,10 @@ cdef class Grower(Memory):
         job.least_weight = limits.min_weight_fraction_leaf
         job.least_decrease = limits.min_impurity_decrease
         job.n_drawn, job.random_cuts = min(limits.n_drawn, job.table.n_features), limits.random_cuts
-        job.trends = NULL if trends is None else &trends[0]
+        if trends is not None:
+            job.trends = &trends[0]
+        if memo is not None:
+            job.memo, self.last_shares = &memo[0], {}
         self.n_slots = job.n_drawn + job.n_coded + self.segments.shape[0]
         self.gains = <double*>self.take(self.n_slots * sizeof(double))
         job.rows = <int32_t*>self.take(n * sizeof(int32_t))
@@ -208,7 +213,19 @@ cdef class Grower(Memory):
                 memcpy(self.root.segments, whole.segments, whole.n_segments * sizeof(Segment))
                 self.root.entries = self.prepared
         self.idle.append(space)
+        if job.memo != NULL and self.root.is_open:
+            self.mark_unchanged(&self.root.contest)
         return self.buds(self.root, NULL)
+
+    cdef mark_unchanged(self, Contest* contest):
+        cdef Channel* channel
+        cdef Py_ssize_t k, start = 0
+        cdef bytes shares
+        for k in range(contest.n_channels):
+            channel = &contest.channels[k]
+            shares = (<char*>(self.job.grouped + start))[: (channel.end - start) * sizeof(Share)]
+            channel.is_unchanged = shares == self.last_shares.get(channel.label)
+            self.last_shares[channel.label], start = shares, channel.end
 
     def search(self, Bud bud):
         """Find a bud's split on all threads. Returns the decrease in impurity, or None."""

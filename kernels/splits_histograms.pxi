@@ -1,9 +1,11 @@
 # The best gains of a block of coded columns: a histogram for one class at a time, which stays
 # in the first cache, and vector lanes across the columns. Where the cut lies is left to the scan,
-# as are limits on rows and trends, so under such limits these gains are only upper bounds.
+# as are limits on rows and trends. Under such limits, or with a memo, these gains are only upper
+# bounds, and the scan settles those that could win.
 
 cdef enum:
     MOST_RECODED = 160  # a node with fewer shares numbers its own values, to have fewer bins
+    DROPPED_BITS = 20  # of a sum in the memo, whose size decides the time that reading it takes
 
 # The first four have an item for each bin and lane, and are all 0 between uses. `weight`, `left`
 # and `right` describe the cut after the bin, over the classes seen so far.
@@ -81,6 +83,18 @@ cdef cloned fold_flags(uint64_t* counts) noexcept nogil:
     memcpy(counts, flagged, sizeof(flagged))
 
 
+cdef cloned memorise(const uint64_t* counts, uint32_t* memo, Py_ssize_t cuts) noexcept nogil:
+    cdef Py_ssize_t cut
+    for cut in range(cuts):
+        memo[cut] = counts[cut] >> DROPPED_BITS
+
+
+cdef cloned recall(uint64_t* counts, const uint32_t* memo, Py_ssize_t cuts) noexcept nogil:
+    cdef Py_ssize_t cut
+    for cut in range(cuts):
+        counts[cut] = <uint64_t>memo[cut] << DROPPED_BITS
+
+
 cdef inline double take_count(Histograms* room, Py_ssize_t cut) noexcept nogil:
     # Added to the bits of 2^52, a smaller integer can be read as a double without a conversion.
     cdef Word word
@@ -112,10 +126,12 @@ cdef cloned absorb(
             room.right[cut] = max(room.right[cut], total - left)
 
 
-cdef cloned score_cuts(Histograms* room, Py_ssize_t cuts, const Contest* contest) noexcept nogil:
-    """Leave the bits of each cut's gain in `counts`, or -1 if a side is too light."""
+cdef cloned score_cuts(
+    Histograms* room, Py_ssize_t cuts, const Contest* contest, double least
+) noexcept nogil:
+    """Leave the bits of each cut's gain in `counts`, or -1 if a side weighs under `least`."""
     cdef double total = contest.total, unit = 1 / total, unsplit = contest.unsplit
-    cdef double weight, score, least = contest.least_weight
+    cdef double weight, score
     cdef Py_ssize_t cut
     cdef Word gain, spare, other_spare
     if contest.criterion == GINI:
@@ -152,32 +168,47 @@ cdef cloned keep_highest(int64_t* gains, Py_ssize_t bins) noexcept nogil:
 
 cdef void rate_block(
     Histograms* room, const uint8_t* block, const uint8_t* following, Py_ssize_t bins,
-    bint has_flags, const Contest* contest, const Share* grouped, double* gains,
+    bint has_flags, const Contest* contest, const Share* grouped, uint32_t* memo, double* gains,
 ) noexcept nogil:
-    """Write each column's best gain, or -1 if it has no cut. `following` will be rated next."""
-    cdef Py_ssize_t k, i, end, start = 0, count = contest.channels[contest.n_channels - 1].end
-    cdef bint recoded = not has_flags and count * BINS < bins * MOST_RECODED
+    """Write each column's best gain, or -1 if it has no cut. `following` will be rated next.
+
+    `memo`, unless it is NULL, keeps each class's running sums from one tree to the next.
+    """
+    cdef Py_ssize_t k, i, start = 0, count = contest.channels[contest.n_channels - 1].end
+    cdef bint recoded = memo == NULL and not has_flags and count * BINS < bins * MOST_RECODED
+    cdef double lost = 0  # the most weight that dropped bits can have moved across a cut
+    cdef const Channel* channel
     cdef Word gain
     if recoded:
         recode(room, block, following, grouped, count)
     bins = 8 if has_flags else count if recoded else bins
     for k in range(contest.n_channels):
-        end = contest.channels[k].end
-        if recoded:
-            for i in range(start, end):
-                count_row(room.counts, &room.ranks[i * LANES], grouped[i].amount)
+        channel = &contest.channels[k]
+        if channel.is_unchanged:
+            recall(room.counts, memo + channel.label * bins * LANES, bins * LANES)
+            lost += 1 << DROPPED_BITS
         else:
-            count_shares(room.counts, block, following, grouped + start, end - start)
-        if has_flags:
-            fold_flags(room.counts)
-        else:
-            accumulate(room.counts, bins)
-        absorb(room, bins * LANES, contest, contest.channels[k].total)
-        start = end
-    score_cuts(room, bins * LANES, contest)
+            if recoded:
+                for i in range(start, channel.end):
+                    count_row(room.counts, &room.ranks[i * LANES], grouped[i].amount)
+            else:
+                count_shares(room.counts, block, following, grouped + start, channel.end - start)
+            if has_flags:
+                fold_flags(room.counts)
+            else:
+                accumulate(room.counts, bins)
+            if memo != NULL:
+                memorise(room.counts, memo + channel.label * bins * LANES, bins * LANES)
+        absorb(room, bins * LANES, contest, channel.total)
+        start = channel.end
+    score_cuts(room, bins * LANES, contest, max(1.0, contest.least_weight - lost))
     if not has_flags:
         keep_highest(<int64_t*>room.counts, bins)
     for i in range(FLAGS if has_flags else LANES):
         gain.bits = room.counts[(i & 7) * LANES + (i >> 3) if has_flags else i]
         gains[i] = -1 if gain.bits == UINT64_MAX else gain.real
+        # Moving weight h changes a gain by at most 2 h, or for entropy by h (1 + log(total / h))
+        # in each of four terms, where total / h is under 2^32.
+        if lost:
+            gains[i] = max(gains[i], 0.0) + 100 * lost
     memset(room.counts, 0, bins * LANES * sizeof(uint64_t))

@@ -41,6 +41,7 @@ cdef struct Job:
     uint8_t* goes_left
     Share* shares
     Share* grouped  # each node's shares by channel
+    uint32_t* memo  # the root's histograms by block and label, or NULL
     const uint8_t* stop
 
 cdef struct Room:  # one thread's working memory
@@ -85,7 +86,7 @@ cdef Node* new_node(
     contest.channels = <Channel*>(node + 1)
     for label in range(job.n_labels):
         if tally[label]:
-            contest.channels[contest.n_channels] = Channel(0, 0, 1, label, end)
+            contest.channels[contest.n_channels] = Channel(0, 0, 1, label, end, False)
             end += tally[label]
             tally[label] = contest.n_channels
             contest.n_channels += 1
@@ -144,6 +145,16 @@ cdef int64_t share_out(Job* job, Node* node, const int64_t* channel_of) noexcept
     return lightest
 
 
+cdef bint is_rounded(const Job* job, const Node* node) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double weight
+    for i in range(node.start, node.start + node.contest.n_rows):
+        weight = job.weights[job.rows[i] * job.per_row]
+        if units(weight, node.scale) != weight * node.scale:
+            return True
+    return False
+
+
 cdef void weigh(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
     """Round the weights to whole units of about 2^-51 of their sum, so that all sums are exact."""
     cdef Contest* contest = &node.contest
@@ -152,10 +163,10 @@ cdef void weigh(Job* job, Node* node, const int64_t* channel_of) noexcept nogil:
     node.scale = ldexp(1, 51 - exponent)
     cdef int64_t lightest = share_out(job, node, channel_of)
     contest.tolerance = 16 + 2 * sqrt(contest.n_rows) + 2 * contest.n_channels
-    contest.least_weight = max(
-        job.least_weight * job.root_weight * node.scale - contest.tolerance,
-        <double>lightest * job.least_rows * job.per_row,
-    )
+    cdef double least = job.least_weight * job.root_weight * node.scale
+    if least > 0 and is_rounded(job, node):  # a side that is just heavy enough must stay so
+        least -= contest.tolerance
+    contest.least_weight = max(least, <double>lightest * job.least_rows * job.per_row)
 
 
 cdef void describe(const Job* job, Node* node) noexcept nogil:

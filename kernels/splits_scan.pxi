@@ -24,6 +24,7 @@ cdef struct Channel:
     double share, metric  # p, and the channel's factor in |d|^2
     int32_t label
     Py_ssize_t end  # of its shares, when they are grouped by channel
+    bint is_unchanged  # the memo holds the histograms of these very shares
 
 # What the searches of one node have in common.
 cdef struct Contest:

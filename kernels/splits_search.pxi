@@ -150,13 +150,16 @@ cdef void rate_slots(
     """Rate every `parts`-th block and run of lines. One that cannot win may get -1."""
     cdef Py_ssize_t block = part, following, slot, run, stop = count_slots(job, node)
     cdef Py_ssize_t length = 1 + (stop - job.n_coded) // (16 * parts)
+    cdef uint32_t* memo = NULL
     cdef Line line
     while block < job.n_blocks and not job.stop[0]:
         following = block + parts if block + parts < job.n_blocks else block
+        if job.memo != NULL and node.depth == 0:
+            memo = job.memo + block * job.n_labels * BINS * LANES
         rate_block(
             room.histograms, block_at(job, block), block_at(job, following),
             job.bins[block], block < job.n_flag_blocks, &node.contest,
-            job.grouped + node.start * job.per_row, gains + first_slot(job, block),
+            job.grouped + node.start * job.per_row, memo, gains + first_slot(job, block),
         )
         block += parts
     run = job.n_coded + (parts - 1 - part) * length
@@ -184,11 +187,14 @@ cdef Py_ssize_t leading_slot(const Job* job, const Node* node, const double* gai
     return leader
 
 
-cdef void tighten(const Job* job, Room* room, const Node* node, double* gains) noexcept nogil:
-    """Replace the histograms' upper bounds with the gains that the limits allow."""
+cdef void tighten(
+    const Job* job, Room* room, const Node* node, const Line* leader, double* gains
+) noexcept nogil:
+    """Replace the histograms' upper bounds with true gains, where they could beat the leader's."""
     cdef Py_ssize_t slot
     cdef Line line
     room.scan.floor = 0
+    best_gain(&room.scan, leader)
     for slot in range(job.n_coded):
         if gains[slot] >= max(0.0, room.scan.floor - node.contest.tolerance) and not job.stop[0]:
             line = line_in(job, room, node, slot)
@@ -209,7 +215,7 @@ cdef bint choose(Job* job, Room* room, Node* node, double* gains) noexcept nogil
         line = line_in(job, room, node, slot)
         if locate(&room.scan, &line, gains[slot]):
             return adopt(job, node, &line, &room.scan)
-        tighten(job, room, node, gains)
+        tighten(job, room, node, &line, gains)
     for slot in range(job.n_drawn, job.table.n_features if job.n_drawn else 0):
         if job.stop[0]:
             break

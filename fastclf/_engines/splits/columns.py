@@ -35,6 +35,7 @@ class Columns(NamedTuple):
     segments: np.ndarray = np.empty((0, 3), np.int64)  # feature, first entry and count
     spare_entries: np.ndarray = _NO_ENTRIES  # for the nodes below the root; may be `entries`
     n_flag_blocks: int = 0  # the first blocks hold bits
+    memo: np.ndarray | None = None  # room for a histogram of each block and label
 
 
 def is_readable(table: Any) -> bool:

@@ -15,6 +15,8 @@ from fastclf.kernels.splits import Bud, Grower
 
 LIGHTEST = 1e-250  # of the weights above 0, when the heaviest is about 1
 _SUBTREES_PER_THREAD = 6
+_HISTOGRAM_SIZE = 256 * 8  # bins and lanes
+_LEAST_ROWS_TO_MEMOISE = 512  # of a class, on average; the memo then takes at most 2 bytes a cell
 
 
 class Limits(NamedTuple):
@@ -54,9 +56,14 @@ class TreeGrower:
         spare = np.empty_like(columns.entries) if reusable else columns.entries
         if columns.kept is not None and limits.trends is not None:
             limits = limits._replace(trends=limits.trends[columns.kept])
-        self._grower = Grower(
-            columns._replace(spare_entries=spare), limits, n_labels, per_row, workers
-        )
+        columns = columns._replace(spare_entries=spare)
+        # Boosting reweighs only the classes that the last tree's leaves voted for. The histograms
+        # of the others can be kept, which pays if reading one is quicker than counting it.
+        spares_classes = per_row == 1 and limits.max_depth < math.log2(n_labels)
+        if reusable and spares_classes and len(rows) >= _LEAST_ROWS_TO_MEMOISE * n_labels:
+            size = len(columns.blocks) * n_labels * _HISTOGRAM_SIZE
+            columns = columns._replace(memo=np.empty(size, np.uint32) if size else None)
+        self._grower = Grower(columns, limits, n_labels, per_row, workers)
         self._kept, self._limits, self._workers = columns.kept, limits, workers
         self._shape = len(rows), per_row
 

@@ -49,7 +49,7 @@ class ExponentialLoss:
         self._weights = np.maximum(given / given.sum(), _EPSILON * (given > 0))
 
     def targets(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Labels, and their weights, which sum to 1. None if nothing is left to learn."""
+        """Labels, and their weights, which sum to at most about 1. None if nothing is left to learn."""
         return self._labels, self._weights
 
     def judge(self, votes: np.ndarray) -> Verdict:
@@ -62,11 +62,12 @@ class ExponentialLoss:
         return Verdict(error, math.log(right / wrong * (self._n_classes - 1)))
 
     def accept(self, votes: np.ndarray, weight: float) -> None:
-        # Shrinking the right rows, instead of raising the wrong ones, cannot overflow.
+        # Shrinking the right rows, instead of raising the wrong ones, cannot overflow. The wrong
+        # ones keep their very bits until the sum has halved, so their histograms stay valid.
         (wrong, right), shrink = self._outcomes, math.exp(-weight)
-        total = wrong + right * shrink
-        self._weights = self._weights.copy()  # the last learner may have kept them
-        splits.reweigh(votes, self._labels, self._weights, 1 / total, shrink / total, _EPSILON)
+        total, exponent = math.frexp(wrong + right * shrink)
+        factors = math.ldexp(1, -exponent), math.ldexp(shrink, -exponent)
+        splits.reweigh(votes, self._labels, self._weights, *factors, _EPSILON * total)
 
 
 class LogLoss:

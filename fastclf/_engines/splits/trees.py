@@ -43,7 +43,9 @@ def pruned(tree: Tree, alpha: float) -> Tree:
     """The smallest subtree of least impurity + alpha * leaves."""
     kept, cut, _ = cut_weakest_links(tree.links, _costs(tree), alpha)
     links, measures = tree.links.compress(kept, axis=1), tree.measures.compress(kept, axis=1)
-    links[:2] = np.where(links[:2] == LEAF, LEAF, (np.cumsum(kept) - 1).take(links[:2], mode="clip"))
+    links[:2] = np.where(
+        links[:2] == LEAF, LEAF, (np.cumsum(kept) - 1).take(links[:2], mode="clip")
+    )
     links[:4, cut[kept]] = [[LEAF], [LEAF], [_UNDEFINED], [0]]
     measures[0, cut[kept]] = _UNDEFINED
     return Tree(links, measures, tree.values[kept])

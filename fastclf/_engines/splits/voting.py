@@ -38,7 +38,9 @@ class Voters:
         """The columns in use, and the trees for a table of only those."""
         joined = _joined(self._trees)
         links = joined.links.copy()
-        used, links[2] = np.unique(np.where(links[0] == LEAF, 0, links[2]), return_inverse=True)
+        is_leaf = links[0] == LEAF
+        links[2, is_leaf] = links[2, ~is_leaf].max(initial=0)  # any column that is in use anyway
+        used, links[2] = np.unique(links[2], return_inverse=True)
         return used, self._packed(joined._replace(links=links), len(used))
 
     def apply(self, rows: Rows, workers: Workers, votes: bool = False) -> np.ndarray:
@@ -98,7 +100,7 @@ class Voters:
         workers.map(run, pieces, len(rows) * steps * _SECONDS_PER_STEP)
 
     def _reader(self, rows: Rows, forest: Forest) -> tuple[Callable[[slice], Any], Forest]:
-        """A function that gives a span of rows in the kernel's form, and the trees for that form."""
+        """A function from a span to its rows in the kernel's form, and the trees for that form."""
         source = rows.source
         if rows.is_sparse:
             starts, indices, data = csr_parts(rows.read())
