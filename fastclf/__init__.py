@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
+    from fastclf.ensemble import *  # noqa: F403
     from fastclf.metrics import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
+    from fastclf.tree import *  # noqa: F403
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
     "datasets": [],
+    "ensemble": ["AdaBoostClassifier"],
     "metrics": ["pairwise_distances"],
     "neighbors": [
         "KNeighborsClassifier",
@@ -22,6 +25,7 @@ _PUBLIC = {
         "NearestNeighbors",
         "ParzenClassifier",
     ],
+    "tree": ["DecisionTreeClassifier", "export_graphviz", "export_text", "plot_tree"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 
