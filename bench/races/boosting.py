@@ -27,7 +27,7 @@ def by_mlpack(given):
 
 
 def race(name, path, load, target=2, others=None, slow=False, megabytes=None, **parameters):
-    """Trees that tie may differ, so only boosted stumps must agree, and mlpack's are another model."""
+    """Only scikit-learn's stumps must agree: deep trees have ties, and mlpack's stumps differ."""
     sklearn = estimator(f"sklearn.{path}", convert=singles, random_state=0, **parameters)
     peers, slow_peers = (others or {}), {"scikit-learn": sklearn}
     if not slow:
@@ -56,7 +56,9 @@ def predicting(name, path, load, one_by_one=False):
         batches = [row[None] for row in Q] if one_by_one else [Q]
         return lambda: np.concatenate([model.predict(batch) for batch in batches])
 
-    return Race(name, load, partial(entrant, "fastclf"), {"scikit-learn": partial(entrant, "sklearn")})
+    return Race(
+        name, load, partial(entrant, "fastclf"), {"scikit-learn": partial(entrant, "sklearn")}
+    )
 
 
 MLPACK = {"mlpack": by_mlpack}

@@ -43,7 +43,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     n_estimators : int, default=50
         The most rounds, up to 10,000,000.
     learning_rate : float, default=1.0
-        Multiplies each learner's weight.
+        Multiplies each learner's weight, which is kept within 1e-290..1e290.
     loss : {"exponential", "log"}, default="exponential"
         "log" fits the same model under logistic loss (LogitBoost), which wrong labels sway less.
     criterion : {"gini", "entropy", "log_loss", "error"}, default=None
@@ -76,8 +76,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "estimator": NONE
-        | Rule("a classifier", lambda value: hasattr(value, "fit") and hasattr(value, "predict")),
+        "estimator": NONE | Rule("a classifier instance", _learners.is_learner),
         "n_estimators": Rule(
             f"an int in [1, {_MOST_ROUNDS:,}]",
             lambda value: integer(1).allows(value) and value <= _MOST_ROUNDS,
@@ -190,15 +189,20 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             loss.accept(votes, weight)
         if not self.estimators_:
             raise ValueError(
-                "The first learner is no better or worse than random, so there is nothing to boost. "
-                "Check that the columns of X are not constant, or use a stronger estimator, such "
-                "as DecisionTreeClassifier(max_depth=2)."
+                "The first learner is no better or worse than random, so there is nothing to "
+                "boost. Check that the columns of X are not constant, or use a stronger "
+                "estimator, such as DecisionTreeClassifier(max_depth=2)."
             )
         self.train_errors_ = np.array(train_errors)
 
     def _derive(self) -> Voters | None:
+        if not 0 < len(self.estimators_) <= len(self.estimator_weights_):
+            raise ValueError("The model needs at least one learner, and a weight for each.")
         if any(type(model) is not DecisionTreeClassifier for model in self.estimators_):
             return None
+        counts = {model._tree.values.shape[1] for model in self.estimators_}
+        if counts | {self.n_classes_} != {len(self.classes_)}:
+            raise ValueError("The model's classes do not match its trees.")
         return Voters([model._tree for model in self.estimators_], self.n_features_in_)
 
     def _stages(self, X: Any) -> Iterator[tuple[np.ndarray, float]]:
@@ -292,7 +296,9 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         weights = self.estimator_weights_ / self.estimator_weights_.sum()
         try:
             pairs = zip(self.estimators_, weights, strict=False)
-            return sum((weight * model.feature_importances_ for model, weight in pairs), np.zeros(1))
+            return sum(
+                (weight * model.feature_importances_ for model, weight in pairs), np.zeros(1)
+            )
         except AttributeError as error:
             raise AttributeError(
                 f"{type(self.estimator_).__name__} has no feature_importances_ to combine."

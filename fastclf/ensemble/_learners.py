@@ -15,9 +15,14 @@ from fastclf._core.rows import MAX_LENGTH, Rows
 from fastclf._core.sparse import checked_csr
 from fastclf._core.workers import Workers
 from fastclf._engines.splits.growth import LIGHTEST, Limits, TreeGrower
+from fastclf._engines.splits.voting import Voters
 from fastclf.tree import DecisionTreeClassifier, _settings
 
 _SKLEARN_TREES = ("DecisionTreeClassifier", "ExtraTreeClassifier")
+
+
+def is_learner(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "predict") and not isinstance(value, type)
 
 
 def as_own_tree(estimator: Any) -> DecisionTreeClassifier | None:
@@ -62,8 +67,8 @@ class TreeLearner:
         self._factors = factors
 
     def fit(self, labels: np.ndarray, weights: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
-        """Weights are at most 1."""
-        exponent, factors = 0, self._factors
+        """Weights are at most about 1. The tree reports them as shares of their sum."""
+        exponent, factors, total = 0, self._factors, weights.sum()
         if weights.ndim > 1:
             weights = np.maximum(weights, LIGHTEST)
             factors = None if factors is None else factors[:, None]
@@ -71,10 +76,11 @@ class TreeLearner:
             (weights, exponent), lightest = _settings.in_range(weights, factors), 0
         votes = np.empty(len(self._rows), np.int32)
         grown = self._grower.grow(labels, weights, seed, votes)
+        grown.measures[2] /= total
         tree = object.__new__(DecisionTreeClassifier)  # `clone` takes longer than a small stump
         vars(tree).update(vars(self._template), random_state=seed)
         tree._adopt(grown, exponent, [self._classes], self._rows.shape[1])
-        tree._derived = tree._derive()
+        tree._derived = Voters([grown], tree.n_features_in_)
         if lightest == 0 or tree.ccp_alpha:
             votes[:] = tree._derived.apply(self._rows, self._workers, votes=True)
         return tree, votes
@@ -90,9 +96,11 @@ class OtherLearner:
 
     def fit(self, labels: np.ndarray, weights: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
         model = clone(self._template)
-        seeds = sorted(name for name in model.get_params() if name.split("__")[-1] == "random_state")
+        seeds = sorted(
+            name for name in model.get_params() if name.split("__")[-1] == "random_state"
+        )
         model.set_params(**{name: (seed + i) % MAX_LENGTH for i, name in enumerate(seeds)})
-        model.fit(self._X, self._classes.take(labels), sample_weight=weights)
+        model.fit(self._X, self._classes.take(labels), sample_weight=weights / weights.sum())
         return model, votes_of(model, self._X, self._classes)
 
 

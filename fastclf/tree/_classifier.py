@@ -152,6 +152,13 @@ class DecisionTreeClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
         return Tree(self._links, self._measures, self._values)
 
     def _derive(self) -> Voters:
+        outputs = [self.classes_] if self.n_outputs_ == 1 else self.classes_
+        sizes, count = [len(each) for each in outputs], len(self._values)
+        shapes = [array.shape for array in self._tree]
+        if shapes != [(5, count), (3, count), (count, sum(sizes))] or not np.array_equal(
+            sizes, np.ravel(self.n_classes_)
+        ):
+            raise ValueError("The tree's arrays do not match each other, or its classes.")
         return Voters([self._tree], self.n_features_in_)
 
     @property
@@ -201,7 +208,9 @@ class DecisionTreeClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
 
     def _shares_at(self, nodes: np.ndarray) -> list[np.ndarray]:
         shares = self._values.take(nodes, axis=0)
-        return [shares] if self.n_outputs_ == 1 else np.hsplit(shares, self.n_classes_.cumsum()[:-1])
+        return (
+            [shares] if self.n_outputs_ == 1 else np.hsplit(shares, self.n_classes_.cumsum()[:-1])
+        )
 
     def _labels_at(self, nodes: np.ndarray) -> np.ndarray:
         """[node, output]"""

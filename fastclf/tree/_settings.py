@@ -95,7 +95,9 @@ def _trends(constraints: Any, width: int, n_classes: list[int]) -> np.ndarray | 
             f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(trends)}"
         )
     if n_classes[0] > 2:
-        raise ValueError("Monotonicity constraints are not supported with multiclass classification")
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification"
+        )
     return trends.astype(np.int8)
 
 

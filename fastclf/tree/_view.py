@@ -1,8 +1,13 @@
 """A fitted tree's arrays under the names that scikit-learn gives them."""
 
+from typing import Any
+
 import numpy as np
 
-from fastclf._engines.splits.trees import LEAF, Tree, importances
+from fastclf._core.rows import as_rows
+from fastclf._core.workers import Workers
+from fastclf._engines.splits.trees import LEAF, Tree, importances, paths
+from fastclf._engines.splits.voting import Voters
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -32,6 +37,19 @@ class TreeView:
         padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         padded[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self._tree.values
         return _read_only(padded)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The node number of each row's leaf."""
+        return Voters([self._tree], self.n_features).apply(as_rows(X, allow_nan=True), Workers())
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse matrix that marks the nodes which each row passes."""
+        return paths(self._tree, self.apply(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """`value` at each row's leaf, without the axis for outputs if there is only one."""
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """Each feature's decrease in impurity; if `normalize`, as a share of the whole."""

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from boosting import twins
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boosting import twins
 from fastclf._core import workers
 from fastclf._core.rows import as_rows
 from fastclf._engines.splits.growth import Limits, TreeGrower
@@ -71,6 +71,27 @@ def test_several_outputs_match_brute_force(seed, criterion):
     assert model.tree_.impurity[0] == pytest.approx(twins.cost(amounts, criterion) / len(X))
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "error"])
+@pytest.mark.parametrize(("depth", "least_share", "spread"), [(1, 0, 0), (2, 0.2, 1), (1, 0, 30)])
+def test_kept_histograms_change_no_tree(criterion, depth, least_share, spread):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, rng.choice([2, 9, 256], 60), (3000, 60), np.uint8)
+    labels, weights = rng.integers(5, size=3000, dtype=np.int32), rng.lognormal(0, spread, 3000)
+    X = np.hstack([X, X])  # twin columns, which differ by less than the memo can show
+    X[:20], weights[:20] = rng.permuted(X[:20], axis=0), weights.max() * 1e-9
+    limits = Limits(criterion, depth, min_weight_fraction_leaf=least_share)
+    arguments = as_rows(X), limits, workers.Workers(), 5
+    grower = TreeGrower(*arguments)
+    for turn in range(60):
+        changed = (labels == rng.integers(5)) & (rng.random(3000) < 0.5)
+        weights[changed] = rng.permutation(weights[changed])
+        if turn % 7 == 0:
+            labels[changed] = rng.permutation(labels)[changed]
+        present = [True, True, True, labels != 2, labels == 1, np.arange(3000) < 90][turn % 6]
+        expected = TreeGrower(*arguments, reusable=False).grow(labels, weights * present)
+        np.testing.assert_equal(grower.grow(labels, weights * present), expected)
+
+
 @settings(max_examples=25)
 @given(SEEDS, CRITERIA)
 def test_one_grower_serves_changing_labels_and_rows(seed, criterion):
@@ -84,6 +105,19 @@ def test_one_grower_serves_changing_labels_and_rows(seed, criterion):
         tree = grower.grow(labels, amounts)
         found = zip(tree.links[2], tree.measures[0], *tree.links[3:], strict=True)
         assert list(found) == twins.grow(X[present], amounts[present, None], 2, criterion)
+
+
+@given(SEEDS, CRITERIA, st.sampled_from([1, 1, 4]))
+def test_tables_of_flags_and_bytes_match_brute_force(seed, criterion, least_rows):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([5, 60, 200]), rng.choice([9, 64, 70, 140])
+    highest = rng.choice([1, 3], shape[1], p=[[1, 0], [0.8, 0.2]][rng.integers(2)])
+    X = rng.integers(1, highest + 1, shape) * (rng.random(shape) < rng.random(shape[1]) * 1.2 - 0.1)
+    X[rng.integers(len(X)), 0] = rng.choice([1, 2, 300])  # which a sample of rows may miss
+    y, weights = labels_for(rng, X, rng.choice([2, 5])), rng.integers(1, 4, len(X)) * 1.0
+    expected = twins.grow(X, twins.one_hot(y, weights), 2, criterion, least_rows)
+    model = DecisionTreeClassifier(criterion=criterion, max_depth=2, min_samples_leaf=least_rows)
+    assert twins.nodes_of(model.fit(X * 1.0, y, weights)) == expected
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "error"])

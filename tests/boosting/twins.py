@@ -46,7 +46,7 @@ def best_cut(X, amounts, criterion, least_rows=1, least_weight=0):
 
 
 def grow(X, amounts, depth, *limits):
-    """Each node's (feature, threshold, NaN goes left, rows), parents first and left before right."""
+    """Each node's (feature, threshold, NaN goes left, rows), in depth-first order."""
     is_mixed = ((amounts.sum(axis=0) > 0).sum(axis=1) > 1).any()
     cut = best_cut(X, amounts, *limits) if depth and is_mixed else None
     if cut is None:

@@ -2,7 +2,7 @@ import numpy as np
 
 from families import Subject
 from fastclf.ensemble import AdaBoostClassifier
-from fastclf.tree import DecisionTreeClassifier
+from fastclf.tree import DecisionTreeClassifier, export_graphviz, export_text, plot_tree
 
 
 def _long_fit(estimator):
@@ -25,10 +25,30 @@ SUBJECTS = [
 ]
 
 SKLEARN_CLASSES = [AdaBoostClassifier, DecisionTreeClassifier]
+SKLEARN_FUNCTIONS = [export_graphviz, export_text, plot_tree]
 SKLEARN_MODULES = [
     "sklearn.ensemble.tests.test_weight_boosting",
     "sklearn.tree.tests.test_tree",
     "sklearn.tree.tests.test_monotonic_tree",
     "sklearn.tree.tests.test_export",
 ]
-SKLEARN_FAILURES = {}
+_MIXED = "deliberate: a list of labels that mixes numbers and text is refused"
+_TIES = "deliberate: ties go to the lowest feature"
+_WORDING = "expects the same error in other words"
+SKLEARN_FAILURES = {
+    "test_classification_toy": _MIXED,
+    "test_estimator": _MIXED,
+    "test_adaboost_classifier_sample_weight_error": "we name the other of its two faults",
+    "test_adaboost_negative_weight_error[model0-*": _WORDING,
+    "test_min_sample_split_1_error[DecisionTreeClassifier]": _WORDING,
+    "test_sample_weights_infinite": "deliberate: weights never overflow",
+    "test_importances_gini_equal_squared_error": _TIES,
+    "test_export_text": _TIES,
+    "test_export_text_feature_class_names_array_support[*": _TIES,
+    "test_almost_constant_feature[DecisionTreeClassifier]": "deliberate: values that are less "
+    "than 1e-7 apart can be split",
+    "test_big_input": "deliberate: float64 is not rounded to float32, so 1e40 is a valid value",
+    "test_huge_allocations": "a huge max_leaf_nodes reserves no memory, so it is no error",
+    "test_no_sparse_y_support[*-DecisionTreeClassifier]": "deliberate: a sparse y is accepted",
+    "test_build_pruned_tree_*": "hands tree_ to a private compiled function",
+}
