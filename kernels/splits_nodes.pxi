@@ -1,5 +1,8 @@
 # A node of a growing tree: weighing its rows, and handing its rows and entries to its children.
 
+cdef enum:
+    ELDERS = 8
+
 cdef struct Segment:  # the entries of one sorted column that belong to one node
     int64_t feature, start, count
 
@@ -14,6 +17,7 @@ cdef struct Node:
     const Entry* entries
     Segment* segments
     Py_ssize_t n_segments
+    Py_ssize_t elders[ELDERS]  # the features of its ancestors, from the root down
     Py_ssize_t feature
     double threshold, decrease
     bint missing_left
@@ -224,6 +228,10 @@ cdef int add_children(Job* job, Room* room, Node* node) except -1 nogil:
     cdef Py_ssize_t n_left = divide_rows(job, room, node.start, count)
     node.left = new_node(job, room, node.start, n_left, node.depth + 1)
     node.right = new_node(job, room, node.start + n_left, count - n_left, node.depth + 1)
+    if node.depth < ELDERS:
+        node.elders[node.depth] = node.feature
+    memcpy(node.left.elders, node.elders, sizeof(node.elders))
+    memcpy(node.right.elders, node.elders, sizeof(node.elders))
     cdef Contest* left = &node.left.contest
     cdef Contest* right = &node.right.contest
     left.lowest = right.lowest = node.contest.lowest

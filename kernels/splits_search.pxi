@@ -172,18 +172,27 @@ cdef void rate_slots(
         run += parts * length
 
 
+cdef inline Py_ssize_t precedence(const Node* node, Py_ssize_t feature) noexcept nogil:
+    """Ties go to a feature that won near the root, on more evidence, and then to the lowest."""
+    cdef Py_ssize_t level
+    for level in range(min(node.depth, ELDERS)):
+        if node.elders[level] == feature:
+            return level - ELDERS
+    return feature
+
+
 cdef Py_ssize_t leading_slot(const Job* job, const Node* node, const double* gains) noexcept nogil:
-    """The slot of the lowest feature that ties with the best, or -1 if none has a cut."""
-    cdef Py_ssize_t slot, feature, leader = -1, lowest = PY_SSIZE_T_MAX
+    """The foremost slot that ties with the best, or -1 if none has a cut."""
+    cdef Py_ssize_t slot, place, leader = -1, lowest = PY_SSIZE_T_MAX
     cdef double best = 0
     for slot in range(count_slots(job, node)):
         best = gains[slot] if gains[slot] > best else best
     best = max(0.0, best - node.contest.tolerance)
     for slot in range(count_slots(job, node)):
         if gains[slot] >= best:
-            feature = feature_in(job, node, slot)
-            if feature < lowest:
-                leader, lowest = slot, feature
+            place = precedence(node, feature_in(job, node, slot))
+            if place < lowest:
+                leader, lowest = slot, place
     return leader
 
 

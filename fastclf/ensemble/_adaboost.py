@@ -246,7 +246,8 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         shares = np.multiply(scores.T, self._sharpness, order="C")  # NumPy is slow on short rows
         shares -= shares.max(axis=0)
         np.exp(shares, out=shares)
-        return np.divide(shares.T, sum(shares)[:, None], order="C")
+        # Summed class by class, so that a row gets the same bits alone as in a batch.
+        return np.ascontiguousarray((shares / sum(shares)).T)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the heaviest vote; of equals, the lowest."""

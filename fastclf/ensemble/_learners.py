@@ -78,7 +78,7 @@ class TreeLearner:
         grown = self._grower.grow(labels, weights, seed, votes)
         grown.measures[2] /= total
         tree = object.__new__(DecisionTreeClassifier)  # `clone` takes longer than a small stump
-        vars(tree).update(vars(self._template), random_state=seed)
+        tree.__dict__ = {**vars(self._template), "random_state": seed}
         tree._adopt(grown, exponent, [self._classes], self._rows.shape[1])
         tree._derived = Voters([grown], tree.n_features_in_)
         if lightest == 0 or tree.ccp_alpha:

@@ -21,9 +21,9 @@ from fastclf.tree._view import TreeView
 class DecisionTreeClassifier(MultiOutputMixin, ClassifierMixin, Estimator):
     """A classification tree (CART) with an exact split search.
 
-    Thresholds lie midway between neighbouring values. Tied splits go to the lowest feature, then
-    the lowest threshold. NaN goes to the better side. X may be sparse, and y may have several
-    outputs.
+    Thresholds lie midway between neighbouring values. Tied splits go to the feature used nearest
+    the root on the node's path (in the top 8 levels), then the lowest feature, then the lowest
+    threshold. NaN goes to the better side. X may be sparse, and y may have several outputs.
 
     Parameters
     ----------

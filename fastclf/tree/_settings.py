@@ -14,7 +14,7 @@ from fastclf._engines.splits.growth import LIGHTEST, Limits
 CRITERION = one_of("gini", "entropy", "log_loss", "error")
 SEED = (
     NONE
-    | Rule("an int in [0, 2**32)", lambda value: isinstance(value, Integral) and 0 <= value < 2**32)
+    | Rule("an int in [0, 2**32)", lambda value: integer(0).allows(value) and value < 2**32)
     | instance("a RandomState", np.random.RandomState)
 )
 
@@ -92,7 +92,8 @@ def _trends(constraints: Any, width: int, n_classes: list[int]) -> np.ndarray | 
         )
     if not np.isin(trends, (-1, 0, 1)).all():
         raise ValueError(
-            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(trends)}"
+            "monotonic_cst must be None or an array-like of -1, 0 or 1, "
+            f"but got {np.unique(trends)}"
         )
     if n_classes[0] > 2:
         raise ValueError(

@@ -58,4 +58,4 @@ def test_a_full_tree_on_letter(letter, criterion):
     )
     assert ours.score(X[:16_000], y[:16_000]) == 1
     assert ours.get_n_leaves() == pytest.approx(theirs.get_n_leaves(), rel=0.01)
-    assert ours.score(X[16_000:], y[16_000:]) > theirs.score(X[16_000:], y[16_000:]) - 0.015
+    assert ours.score(X[16_000:], y[16_000:]) > theirs.score(X[16_000:], y[16_000:]) - 0.005

@@ -35,10 +35,10 @@ def test_small_trees_match_brute_force(seed, criterion, least_rows, least_share)
     weights[0] = 1
     present = weights > 0
     limits = criterion, least_rows, least_share * weights.sum()
-    expected = twins.grow(X[present], twins.one_hot(y, weights)[present], 4, *limits)
+    expected = twins.grow(X[present], twins.one_hot(y, weights)[present], 12, *limits)
     model = DecisionTreeClassifier(
         criterion=criterion,
-        max_depth=4,
+        max_depth=12,
         min_samples_leaf=least_rows,
         min_weight_fraction_leaf=least_share,
     )

@@ -19,9 +19,10 @@ def goes_left(column, threshold, missing_left):
     return np.where(np.isnan(column), missing_left, column <= threshold)
 
 
-def cuts(X):
+def cuts(X, elders):
     """Every split, in the order in which ties are settled."""
-    for feature, column in enumerate(X.T):
+    for feature in dict.fromkeys([*elders[:8], *range(X.shape[1])]):
+        column = X[:, feature]
         values = np.unique(column[~np.isnan(column)])
         has_gaps = np.isnan(column).any()
         for threshold in values[:-1] / 2 + values[1:] / 2:
@@ -32,9 +33,9 @@ def cuts(X):
             yield feature, np.inf, False
 
 
-def best_cut(X, amounts, criterion, least_rows=1, least_weight=0):
+def best_cut(X, amounts, elders, criterion, least_rows=1, least_weight=0):
     allowed = []
-    for cut in cuts(X):
+    for cut in cuts(X, elders):
         left = goes_left(X[:, cut[0]], *cut[1:])
         sides = amounts[left], amounts[~left]
         if all(len(side) >= least_rows and side[:, 0].sum() >= least_weight for side in sides):
@@ -45,14 +46,17 @@ def best_cut(X, amounts, criterion, least_rows=1, least_weight=0):
     return next(cut for total, cut in allowed if total <= lowest + 1e-12 * amounts.sum())
 
 
-def grow(X, amounts, depth, *limits):
+def grow(X, amounts, depth, *limits, elders=()):
     """Each node's (feature, threshold, NaN goes left, rows), in depth-first order."""
     is_mixed = ((amounts.sum(axis=0) > 0).sum(axis=1) > 1).any()
-    cut = best_cut(X, amounts, *limits) if depth and is_mixed else None
+    cut = best_cut(X, amounts, elders, *limits) if depth and is_mixed else None
     if cut is None:
         return [(-2, -2, False, len(X))]
     left = goes_left(X[:, cut[0]], *cut[1:])
-    below = [grow(X[side], amounts[side], depth - 1, *limits) for side in (left, ~left)]
+    elders = (*elders, cut[0])
+    below = [
+        grow(X[side], amounts[side], depth - 1, *limits, elders=elders) for side in (left, ~left)
+    ]
     return [(*cut, len(X)), *below[0], *below[1]]
 
 

@@ -49,7 +49,7 @@ class ExponentialLoss:
         self._weights = np.maximum(given / given.sum(), _EPSILON * (given > 0))
 
     def targets(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Labels, and their weights, which sum to at most about 1. None if nothing is left to learn."""
+        """Labels, and their weights, which sum to 1 or less. None if nothing is left to learn."""
         return self._labels, self._weights
 
     def judge(self, votes: np.ndarray) -> Verdict:

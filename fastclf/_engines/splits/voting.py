@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.rows import MAX_LENGTH, Rows
-from fastclf._core.sparse import csr_parts
+from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.splits.columns import infinity_error, is_readable
 from fastclf._engines.splits.trees import LEAF, Tree
@@ -57,7 +57,7 @@ class Voters:
         finish: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
         """finish(scores) piece by piece, where scores[row, class] sums the voters' weights."""
-        weights = np.require(weights, np.float64, "CA")
+        weights = for_kernels(weights, np.float64)
         results = {}
 
         def piece(forest: Forest, part: Any, span: slice) -> bool:
