@@ -47,9 +47,10 @@ def test_rows_follow_the_path_that_the_arrays_describe(seed, width, splitter):
 )
 def test_limits_give_scikit_learns_tree(options):
     X, y = blobs(1000)
-    X, weights = X.astype(np.float32), np.random.default_rng(0).uniform(0.2, 1, 1000)
+    # With inexact sums of weights, scikit-learn may take a pure node for a mixed one.
+    X, weights = X.astype(np.float32), np.random.default_rng(0).integers(200, 1024, 1000) / 1024
     ours, theirs = (
-        kind(min_samples_leaf=20, **options).fit(X, y, weights)
+        kind(min_samples_leaf=20, random_state=0, **options).fit(X, y, weights)
         for kind in (DecisionTreeClassifier, tree.DecisionTreeClassifier)
     )
     assert (ours.get_n_leaves(), ours.get_depth()) == (theirs.get_n_leaves(), theirs.get_depth())
