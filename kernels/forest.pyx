@@ -19,12 +19,15 @@ include "forest_pruning.pxi"
 
 cdef enum:
     TILE = 128
+    LEVELS = 3  # steps between two looks for rows that have arrived
 
+# A leaf is its own child and asks about its parent's column, so a step from it does no harm.
 cdef struct Fork:
     double threshold
-    int32_t column  # -1 in a leaf
+    int64_t column
+    int32_t children[2]
     int32_t missing_right
-    int32_t children[2]  # a leaf holds its vote here
+    int32_t vote  # -1 unless it is a leaf
 
 cdef struct Tile:
     const char* data
@@ -54,11 +57,11 @@ cdef inline int32_t step(
     else:
         at = row * tile.row_step + fork.column * tile.column_step
         value = (<const number*>(<const char*>data + at))[0]
-    if number is uint8_t:
-        return fork.children[value > fork.threshold]
-    else:
-        infinite[0] |= fabs(value) == INFINITY
-        return fork.children[(value > fork.threshold) | (value != value) & fork.missing_right]
+    if number is not uint8_t:
+        if not fabs(value) < INFINITY:
+            infinite[0] |= value == value
+            return fork.children[fork.missing_right]
+    return fork.children[value > fork.threshold]
 
 
 cdef void descend_as(
@@ -67,21 +70,22 @@ cdef void descend_as(
     cdef int32_t moving[TILE]
     cdef Tile own = tile[0]
     cdef Fork first = forks[root]
-    cdef Py_ssize_t i, row, kept, count = own.count
+    cdef Py_ssize_t i, row, level, kept, count = own.count
     cdef bint infinite = False
     for row in range(count):
         at[row] = step(&first, &own, row, data, sparse, &infinite)
-    if forks[first.children[0]].column >= 0 or forks[first.children[1]].column >= 0:
-        count = 0
-        for row in range(own.count):
-            moving[count] = row
-            count += forks[at[row]].column >= 0
+    if forks[first.children[0]].vote < 0 or forks[first.children[1]].vote < 0:
+        for row in range(count):
+            moving[row] = row
         while count:
+            for level in range(LEVELS):
+                for i in range(count):
+                    row = moving[i]
+                    at[row] = step(&forks[at[row]], &own, row, data, sparse, &infinite)
             kept = 0
             for i in range(count):
                 moving[kept] = row = moving[i]
-                at[row] = step(&forks[at[row]], &own, row, data, sparse, &infinite)
-                kept += forks[at[row]].column >= 0
+                kept += forks[at[row]].vote < 0
             count = kept
     tile.met_infinity |= infinite
 
@@ -97,7 +101,7 @@ cdef inline void descend_by_layout(
 
 cdef void descend(const Fork* forks, int32_t root, Tile* tile, int32_t* leaves) noexcept nogil:
     cdef Py_ssize_t row
-    if forks[root].column < 0:
+    if forks[root].vote >= 0:
         for row in range(tile.count):
             leaves[row] = root
     elif tile.itemsize == 8:
@@ -167,20 +171,20 @@ cdef class Forest:
                 self.forks[node].threshold = thresholds[node]
                 self.forks[node].missing_right = not links[3, node]
                 if links[0, node] == -1:
-                    self.forks[node].column = -1
-                    self.forks[node].children[0] = largest(&values[node, 0], self.n_classes)
+                    self.forks[node].children[0] = self.forks[node].children[1] = node
+                    self.forks[node].vote = largest(&values[node, 0], self.n_classes)
                     deepest = max(deepest, depths[node])
                     continue
                 if not 0 <= links[2, node] < width:
                     raise ValueError(f"Node {node - first} asks about a column that X lacks.")
-                self.forks[node].column = links[2, node]
+                self.forks[node].column, self.forks[node].vote = links[2, node], -1
                 for side in range(2):
                     if not node - first < links[side, node] < last - first:
                         raise ValueError(f"Node {node - first} has a child outside its tree.")
                     child = self.forks[node].children[side] = first + links[side, node]
                     if depths[child]:
                         raise ValueError(f"Node {child - first} has two parents.")
-                    depths[child] = depths[node] + 1
+                    depths[child], self.forks[child].column = depths[node] + 1, links[2, node]
             self.depth += deepest
 
     def __dealloc__(self):
@@ -196,7 +200,7 @@ cdef class Forest:
                 tile.count = min(TILE, out.shape[0] - done)
                 descend(self.forks, 0, &tile, leaves)
                 for row in range(tile.count):
-                    out[done + row] = self.forks[leaves[row]].children[0] if votes else leaves[row]
+                    out[done + row] = self.forks[leaves[row]].vote if votes else leaves[row]
                 done += TILE
                 move_on(&tile)
         return not tile.met_infinity
@@ -216,7 +220,7 @@ cdef class Forest:
                     descend(self.forks, self.roots[tree], &tile, leaves)
                     weight = weights[tree]
                     for row in range(tile.count):
-                        out[done + row, self.forks[leaves[row]].children[0]] += weight
+                        out[done + row, self.forks[leaves[row]].vote] += weight
                 done += TILE
                 move_on(&tile)
         return not tile.met_infinity
