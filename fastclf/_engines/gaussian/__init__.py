@@ -1,0 +1,1 @@
+"""Weighted moments of classes, and the normal and Student densities made from them."""

@@ -1,0 +1,1 @@
+"""Linear models: their scores, and the solvers of the linear SVM."""
