@@ -8,13 +8,32 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
+    from fastclf.bayes import *  # noqa: F403
     from fastclf.metrics import *  # noqa: F403
+    from fastclf.naive_bayes import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
+    "bayes": [
+        "AODE",
+        "SPODE",
+        "TAN",
+        "BayesNetClassifier",
+        "GaussianBayes",
+        "MinimumRiskClassifier",
+    ],
     "datasets": [],
     "metrics": ["pairwise_distances"],
+    "naive_bayes": [
+        "BernoulliNB",
+        "CategoricalNB",
+        "ComplementNB",
+        "Explanation",
+        "GaussianNB",
+        "MultinomialNB",
+        "NaiveBayes",
+    ],
     "neighbors": [
         "KNeighborsClassifier",
         "KNeighborsClassifierCV",
