@@ -5,23 +5,6 @@ import numpy as np
 from fastclf.kernels.jit import kernel
 from fastclf.kernels.vectors import larger, smaller
 
-_TILE = 16
-
-
-@kernel
-def transpose(columns: np.ndarray, first: int, out: np.ndarray) -> None:
-    """out[:] = columns[:, first:first + len(out)].T, in tiles that stay in cache."""
-    for left in range(0, len(columns), _TILE):
-        part = columns[left : left + _TILE]
-        for i in range(len(out)):
-            row, at = out[i, left:], np.uint64(first + i)
-            if len(part) == _TILE:
-                for j in range(_TILE):
-                    row[j] = part[j, at]
-            else:
-                for j in range(len(part)):
-                    row[j] = part[j, at]
-
 
 @kernel
 def whole_numbers(values: np.ndarray, unknown: int, out: np.ndarray) -> tuple[int, bool]:

@@ -1,7 +1,8 @@
 """Scores of dense rows for each class, in float64 register tiles.
 
 Classes are few and rows may be long, so vector lanes run along a row. A strip of rows is staged
-once, a block of columns at a time, and meets every class while it is in cache.
+once, a block of columns at a time, and meets every class while it is in cache. For short rows,
+and for triangular matrices, lanes run across a panel of outputs instead.
 """
 
 from collections.abc import Callable
@@ -153,6 +154,83 @@ def normal_deviances(
     return found
 
 
+@kernel
+def unpad(padded: np.ndarray, factor: float, bias: np.ndarray, out: np.ndarray) -> None:
+    """out[:] = factor * padded + bias. NumPy is slow on rows this short."""
+    for i in range(len(out)):
+        for c in range(len(bias)):
+            out[i, c] = factor * padded[i, c] + bias[c]
+
+
+def _panel_totals(
+    emit: Emitter, rows: list[Value], panel: Value, depth: Value, initial: list[Value]
+) -> list[Value]:
+    """initial + row[:depth] @ panel[:depth] for each row, as len(initial) vectors each."""
+    width = len(initial) * LANES
+
+    def step(k: Value, totals: list[Value]) -> list[Value]:
+        at, before = emit.ir.gep(panel, [emit.ir.mul(k, I64(width))]), iter(totals)
+        parts = [emit.load(at, first, _VECTOR) for first in range(0, width, LANES)]
+        values = [emit.splat(emit.load(row, k, F64), LANES) for row in rows]
+        return [_product(emit, next(before), x, part) for x in values for part in parts]
+
+    return emit.fold(I64(0), depth, 1, initial * ROWS, step)
+
+
+def _panel_tile(vectors: int) -> Any:
+    """A function that scores ROWS flat rows on a panel, whose last line is the bias."""
+
+    def tile(
+        emit: Emitter, kinds: Any, staged: Value, panel: Value, out: Value, classes: Value
+    ) -> None:
+        build = emit.ir
+        depth = build.sub(emit.length(kinds[1], panel), I64(1))
+        first, bias = emit.address(kinds[0], staged), emit.address(kinds[1], panel, depth)
+        rows = [build.gep(first, [build.mul(depth, I64(r))]) for r in range(ROWS)]
+        initial = [emit.load(bias, v * LANES, _VECTOR) for v in range(vectors)]
+        totals = _panel_totals(emit, rows, emit.address(kinds[1], panel), depth, initial)
+        for k, total in enumerate(totals):
+            at = emit.address(kinds[2], out, build.mul(classes, I64(k // vectors)))
+            emit.store(at, k % vectors * LANES, total)
+
+    return emitted(types.void)(tile)
+
+
+_half_panel, _whole_panel = _panel_tile(1), _panel_tile(2)
+
+
+@kernel
+def panel_scores(
+    cells: np.ndarray,
+    reading: Reading,
+    panels: np.ndarray,
+    classes: int,
+    centre: np.ndarray,
+    staged: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """As `linear_scores`, for short rows. `cells` and `out` are flat; `out` is overwritten.
+
+    panels[p] is (columns + 1 for the bias, LANES or PANEL classes). `staged` and `centre`, unless
+    empty, are STRIP rows long. `out` has room for whole tiles and one more panel.
+    """
+    found, width, lanes = 0, panels.shape[1] - 1, panels.shape[2]
+    for top in range(0, len(cells) // width, STRIP):
+        strip = cells[top * width : (top + STRIP) * width]
+        found |= read_values(strip, reading, staged)
+        for k in range(smaller(len(centre), len(strip))):
+            staged[k] -= centre[k]
+        # A row's last panel spills into the next row, which a later store puts right.
+        for p in range(len(panels) - 1, -1, -1):
+            for r in range(0, len(strip) // width, ROWS):
+                tile = out[(top + r) * classes + p * lanes :]
+                if lanes == LANES:
+                    _half_panel(staged[r * width :], panels[p], tile, classes)
+                else:
+                    _whole_panel(staged[r * width :], panels[p], tile, classes)
+    return found
+
+
 @emitted(types.void)
 def _add_panel_squares(
     emit: Emitter, kinds: Any, staged: Value, panel: Value, depth: Value, sums: Value
@@ -160,14 +238,7 @@ def _add_panel_squares(
     """sums[:ROWS] += the squared length of staged[:ROWS, :depth] @ panel[:depth]."""
     build = emit.ir
     rows = [emit.address(kinds[0], staged, I64(r)) for r in range(ROWS)]
-
-    def step(k: Value, totals: list[Value]) -> list[Value]:
-        at, before = emit.address(kinds[1], panel, k), iter(totals)
-        halves = emit.load(at, 0, _VECTOR), emit.load(at, LANES, _VECTOR)
-        values = [emit.splat(emit.load(row, k, F64), LANES) for row in rows]
-        return [_product(emit, next(before), x, half) for x in values for half in halves]
-
-    totals = emit.fold(I64(0), depth, 1, [_VECTOR(None)] * 2 * ROWS, step)
+    totals = _panel_totals(emit, rows, emit.address(kinds[1], panel), depth, [_VECTOR(None)] * 2)
     at = emit.address(kinds[3], sums)
     for r, (a, b) in enumerate(zip(totals[::2], totals[1::2], strict=True)):
         total = emit.halve(_product(emit, build.fmul(a, a), b, b), build.fadd)

@@ -30,7 +30,7 @@ def _read(value: float, mode: int, threshold: float) -> float:
     if mode == MISSING:
         return np.float64(value != value)
     known = value if (value == value) | (mode == RAW) else 0.0
-    return known * known if mode == SQUARE else known
+    return smaller(known * known, 1e308) if mode == SQUARE else known
 
 
 @inlined
@@ -83,12 +83,19 @@ def sum_sparse(
 
 @kernel
 def score_sparse(
-    matrix: Sparse, reading: Reading, table: np.ndarray, staged: np.ndarray, out: np.ndarray
+    matrix: Sparse,
+    reading: Reading,
+    table: np.ndarray,
+    bias: np.ndarray,
+    staged: np.ndarray,
+    out: np.ndarray,
 ) -> int:
-    """out += matrix @ table."""
+    """out[:] = matrix @ table + bias."""
     starts, columns, values = matrix
     found = 0
     for i in range(len(out)):
+        for c in range(len(bias)):
+            out[i, c] = bias[c]
         for first in range(starts[i], starts[i + 1], len(staged)):
             last = smaller(first + len(staged), starts[i + 1])
             found |= read_values(values[first:last], reading, staged)

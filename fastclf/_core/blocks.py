@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from fastclf._core.rows import Rows, storage_dtype
 from fastclf._core.workers import Workers, spans
-from fastclf.kernels.categories import transpose
 from fastclf.kernels.class_sums import has_duplicates
+from fastclf.kernels.transposition import transpose
 
 ALL = slice(None)
 UNWEIGHTED = np.empty(0)

@@ -202,7 +202,32 @@ class GaussianBayes(Additive[Statistics]):
     def _recipe(self) -> Recipe:
         return Recipe(self.means_, self._base, self._gains, self._extra)
 
+    def _check_state(self) -> None:
+        classes, width = self._fitted_shape()
+        self._require(self._rules["covariance"].allows(self._kind), "_kind")
+        groups = 1 if self._kind == "shared" else classes
+        self._expect("class_prior_", classes)
+        self._expect("_moments", 3, classes, width)
+        self._expect("means_", classes, width)
+        self._expect("_base", groups, width)
+        self._require((self._base >= 0).all(), "_base")
+        self._expect("_gains", groups, width)
+        self._expect("_extra", groups, None, width)
+        if self._kind == "diagonal":
+            self._expect("_tails", 2, classes, width, optional=True)
+            return
+        self._expect("_tails", 2, classes, optional=True)
+        if self._products is not None or self._rows is None:
+            self._expect("_products", groups, width, width)
+            self._expect("_pairs", 2, classes, width, width, optional=True)
+            self._require(self._rows is None and self._labels is None, "_rows")
+        else:
+            self._expect("_rows", None, width)
+            self._expect_indices("_labels", classes, len(self._rows))
+            self._expect("_weights", len(self._rows) if np.any(self._weights) else 0)
+
     def _derive(self) -> Scorer:
+        self._check_state()
         recipe, log_prior = self._recipe(), logarithm(self.class_prior_)
         tails = None if self._tails is None else Tails(*self._tails)
         if self._kind != "diagonal":

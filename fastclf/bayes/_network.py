@@ -1,6 +1,8 @@
 """What the models over discrete columns with parents share."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from fastclf._engines.tables.pairs import PairCounter
 from fastclf._engines.tables.scorers import NetworkScorer
 from fastclf._engines.tables.table import position_of
 from fastclf.bayes._drawing import draw_structure
+from fastclf.kernels.counts import Layout
 from fastclf.naive_bayes._base import TableClassifier
 from fastclf.naive_bayes._explain import Explaining
 from fastclf.naive_bayes._parameters import COLUMNS, NOT_NEGATIVE, categorical_columns, class_prior
@@ -23,7 +26,8 @@ from fastclf.naive_bayes._parameters import COLUMNS, NOT_NEGATIVE, categorical_c
 Parents = list[list[int]]
 
 
-class Training(NamedTuple):
+@dataclass
+class Training:
     """The training rows: as they were read, and as codes."""
 
     sample: Sample
@@ -31,6 +35,7 @@ class Training(NamedTuple):
     sizes: np.ndarray
     known: Labelled
 
+    @cached_property
     def pairs(self) -> PairCounter:
         return PairCounter(self.codes, self.known, self.sizes)
 
@@ -84,15 +89,16 @@ class Network(Explaining, TableClassifier):
         advice = " Otherwise lower `n_bins`, use fewer columns or parents, or raise `max_table_mb`."
         return Budget(len(self.classes_), self._names, self.max_table_mb * 2**20, advice)
 
-    def _log_prior(self, known: Labelled) -> np.ndarray:
-        return logarithm(class_prior(known.totals(), None, self.alpha * self.smooth_prior))
+    def _log_prior(self, counts: np.ndarray) -> np.ndarray:
+        return logarithm(class_prior(counts, None, self.alpha * self.smooth_prior))
 
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the categories, bins, structure and tables. A row of weight w counts as w rows."""
         table, workers = self._training_input(X), self._workers()
         self.classes_, known = self._label(table, y, sample_weight)
-        self.class_count_, self.class_log_prior_ = known.totals(), self._log_prior(known)
+        self.class_count_ = known.totals()
+        self.class_log_prior_ = self._log_prior(self.class_count_)
         sample = Sample.of(table, categorical_columns(self, table), workers)
         discretiser, codes = sample.discretise(known, self.n_bins, workers)
         self.is_categorical_, self.categories_ = discretiser.is_categorical, discretiser.categories
@@ -108,21 +114,31 @@ class Network(Explaining, TableClassifier):
 
     def _tables(self, training: Training, parents: Parents, workers: Workers) -> LogTables:
         places = layout.network_layout(training.sizes, parents, self._budget())
-        with workers.progress(len(training.codes), "fit", "rows"):
-            counts = layout.count(training.codes, training.known, places, workers)
+        counts = self._count(training, places, workers)
         return LogTables(places, layout.network_logs(counts, places, parents, self.alpha))
+
+    def _count(self, training: Training, places: Layout, workers: Workers) -> np.ndarray:
+        with workers.progress(len(training.codes), "fit", "rows"):
+            return layout.count(training.codes, training.known, places, workers)
 
     def _parents(self) -> Parents:
         self._check_fitted()
         parents: Parents = [[] for _ in self.categories_]
         for child, parent in self._edges.tolist():
-            parents[child].append(range(len(parents))[parent])
+            parents[child].append(parent)
         return parents
 
     def _scorer(self, discretiser: Discretiser, tables: LogTables) -> NetworkScorer:
         return NetworkScorer(discretiser, tables, self.class_log_prior_)
 
     def _derive(self) -> NetworkScorer:
+        classes, width = self._fitted_shape()
+        self._expect("class_log_prior_", classes)
+        self._expect("is_categorical_", width, kinds="b")
+        self._expect_columns("categories_", "bifO")
+        self._expect_columns("bin_edges_", "f")
+        self._expect_indices("_edges", width, None, 2)
+        self._expect("_logs", None, classes)
         discretiser = Discretiser(self.is_categorical_, self.categories_, self.bin_edges_)
         unlimited = Budget(len(self.classes_), self._names, 2**62)
         places = layout.network_layout(discretiser.sizes, self._parents(), unlimited)

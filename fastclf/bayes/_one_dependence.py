@@ -10,12 +10,12 @@ from fastclf._core.blocks import Labelled
 from fastclf._core.parameters import NONE, SPLITS, Rule
 from fastclf._core.selection import search_results
 from fastclf._core.workers import Workers
-from fastclf._engines.tables import layout
 from fastclf._engines.tables.bins import Discretiser
 from fastclf._engines.tables.layout import LogTables
 from fastclf._engines.tables.pairs import ParentScores, parent_logs
 from fastclf._engines.tables.scorers import AveragedScorer, parent_accuracies
 from fastclf.bayes._network import Network, Parents, Training
+from fastclf.kernels.counts import Layout
 from fastclf.naive_bayes._parameters import COLUMN, NOT_NEGATIVE
 
 
@@ -104,14 +104,11 @@ class SPODE(Network):
         fold = Labelled(known.labels, weights.astype(np.float64), known.classes)
         discretiser, codes = sample.discretise(fold, self.n_bins, workers)
         part = Training(sample, codes.take(train, axis=0), discretiser.sizes, known.take(train))
-        logs = parent_logs(part.pairs(), self.alpha, self._budget(), workers)
-        naive, log_prior = (
-            self._tables(part, [[] for _ in part.sizes], workers),
-            self._log_prior(part.known),
-        )
-        scorer = AveragedScorer(
-            discretiser, naive, log_prior, ParentScores(naive, log_prior, True, logs)
-        )
+        logs = parent_logs(part.pairs, self.alpha, self._budget(), workers)
+        naive = self._tables(part, [[] for _ in part.sizes], workers)
+        log_prior = self._log_prior(part.known.totals())
+        by_parent = ParentScores(naive, log_prior, True, logs)
+        scorer = AveragedScorer(discretiser, naive, log_prior, by_parent)
         return parent_accuracies(scorer, codes.take(test, axis=0), known.take(test), workers)
 
 
@@ -159,18 +156,24 @@ class AODE(Network):
         self.min_frequency = min_frequency
 
     def _fit_structure(self, training: Training, workers: Workers) -> Parents:
-        pairs = training.pairs()
+        pairs = training.pairs
         self._pair_logs = parent_logs(pairs, self.alpha, self._budget(), workers)
         sizes, starts, _ = pairs.layout
         self._usable = np.repeat(sizes > 1, sizes + 1)
         self._usable[starts[1:] - 1] = False
         if self.min_frequency:
-            counts = layout.count(training.codes, training.known, pairs.layout, workers)
-            self._usable &= counts.sum(axis=1) >= self.min_frequency
+            self._usable &= pairs.singles(workers).sum(axis=1) >= self.min_frequency
         self._super_parents = np.flatnonzero(np.logical_or.reduceat(self._usable, starts[:-1]))
         return [[] for _ in sizes]
 
+    def _count(self, training: Training, places: Layout, workers: Workers) -> np.ndarray:
+        return training.pairs.singles(workers)
+
     def _scorer(self, discretiser: Discretiser, tables: LogTables) -> AveragedScorer:
+        self._require(not len(tables.layout.edges), "_edges")
+        self._expect("_usable", len(tables.logs), kinds="b")
+        self._expect("_pair_logs", None, len(self.classes_))
+        self._expect_indices("_super_parents", self.n_features_in_, None)
         scores = ParentScores(tables, self.class_log_prior_, self._usable, self._pair_logs)
         return AveragedScorer(discretiser, tables, self.class_log_prior_, scores)
 

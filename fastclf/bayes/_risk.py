@@ -13,6 +13,7 @@ from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import Rule
 from fastclf._core.targets import encode_labels
 from fastclf._engines.tables.table import headers_of, library_of
+from fastclf.naive_bayes._state import ANY_KIND, CheckedState
 
 _CLASSIFIER = Rule(
     "a classifier with predict_proba",
@@ -68,7 +69,7 @@ def cost_matrix(costs: Any, classes: list[Any]) -> np.ndarray:
     return matrix
 
 
-class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
+class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, CheckedState):
     """Decides for the class of least expected loss under another classifier's probabilities.
 
     Parameters
@@ -108,12 +109,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         """Fit the estimator, with any further arguments, and match the costs to its classes."""
         estimator = clone(self.estimator)
         own = estimator.get_params(deep=False)
-        if ours := {
-            name: value
-            for name in Estimator._rules
-            if name in own and (value := getattr(self, name))
-        }:
-            estimator.set_params(**ours)
+        for name in Estimator._rules:
+            if name in own and (value := getattr(self, name)):
+                estimator.set_params(**{name: value})
         if sample_weight is not None:
             fit_params["sample_weight"] = sample_weight
         if len(self.costs) and not hasattr(estimator, "classes_") and np.ndim(y) == 1 and len(y):
@@ -124,13 +122,17 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             isinstance(self.estimator_.classes_, np.ndarray) and self.estimator_.classes_.ndim == 1
         ):
             raise ValueError("MinimumRiskClassifier needs a y with one label a row.")
-        self.classes_: np.ndarray = self.estimator_.classes_
+        self.classes_ = self.estimator_.classes_
         self.costs_ = cost_matrix(self.costs, self.classes_.tolist())
         for name in ("n_features_in_", "feature_names_in_"):  # a text pipeline has neither
             vars(self).pop(name, None)
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
         return self
+
+    def _derive(self) -> None:
+        self._expect("classes_", None, kinds=ANY_KIND)
+        self._expect("costs_", len(self.classes_), len(self.classes_))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "costs_" in vars(self)

@@ -136,5 +136,5 @@ class TAN(Network):
         nodes = training.varying()
         first = int(nodes[0]) if len(nodes) else 0
         root = first if self.root is None else self._position(self.root, "root")
-        self.mutual_information_ = information(training.pairs(), self._budget(), workers)
+        self.mutual_information_ = information(training.pairs, self._budget(), workers)
         return spanning_tree(self.mutual_information_, nodes, root if root in nodes else first)

@@ -12,14 +12,14 @@ from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
 from fastclf._engines import scoring
 from fastclf._engines.tables.table import Table, query_table, training_table
+from fastclf.naive_bayes._state import CheckedState
 
 Statistics = TypeVar("Statistics")
 
 
-class BayesClassifier(ClassifierMixin, Estimator):
+class BayesClassifier(ClassifierMixin, CheckedState):
     """A row that every class finds impossible gets the prior as its posterior."""
 
-    classes_: np.ndarray
     class_count_: np.ndarray
     _derived: scoring.Scorer
 

@@ -51,7 +51,8 @@ class EventModel(Discrete, Additive[Sums]):
     def _estimate(self, statistics: Sums, workers: Workers) -> None:
         alpha = self._check_alpha()
         self._estimate_prior(alpha)
-        self.feature_count_, self._gap_count = statistics
+        self.feature_count_ = np.ascontiguousarray(statistics.events)
+        self._gap_count: np.ndarray | None = statistics.gaps
         self._smoothed = bool(np.all(alpha))
         self._estimate_logs(alpha, workers)
 
@@ -59,8 +60,16 @@ class EventModel(Discrete, Additive[Sums]):
         raise NotImplementedError
 
     def _derive(self) -> EventScorer:
-        logs = self.feature_log_prob_.T, None
-        return EventScorer(logs, self._events(), self.class_log_prior_, self._smoothed)
+        shape = self._fitted_shape()
+        self._expect("class_log_prior_", shape[0])
+        self._expect("feature_count_", *shape)
+        self._expect("feature_log_prob_", *shape)
+        self._expect("_gap_count", *shape, optional=True)
+        return self._scorer(self.class_log_prior_)
+
+    def _scorer(self, log_prior: np.ndarray, absent: np.ndarray | None = None) -> EventScorer:
+        logs = self.feature_log_prob_.T, absent
+        return EventScorer(logs, self._events(), log_prior, self._smoothed)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -149,9 +158,8 @@ class ComplementNB(EventModel):
         counts = self.feature_count_, self.feature_all_
         self.feature_log_prob_ = complement_weights(*counts, alpha, self.norm, workers).T
 
-    def _derive(self) -> EventScorer:
-        prior = self.class_log_prior_ if len(self.classes_) == 1 else np.zeros(len(self.classes_))
-        return EventScorer((self.feature_log_prob_.T, None), self._events(), prior, self._smoothed)
+    def _scorer(self, log_prior: np.ndarray, absent: np.ndarray | None = None) -> EventScorer:
+        return super()._scorer(log_prior if len(log_prior) == 1 else np.zeros(len(log_prior)))
 
 
 class BernoulliNB(EventModel):
@@ -208,6 +216,6 @@ class BernoulliNB(EventModel):
         on, off = log_rates(self.feature_count_, trials, alpha, workers)
         self.feature_log_prob_, self._off_log_prob = on.T, off.T
 
-    def _derive(self) -> EventScorer:
-        logs = self.feature_log_prob_.T, self._off_log_prob.T
-        return EventScorer(logs, self._events(), self.class_log_prior_, self._smoothed)
+    def _scorer(self, log_prior: np.ndarray, absent: np.ndarray | None = None) -> EventScorer:
+        self._expect("_off_log_prob", *self.feature_log_prob_.shape)
+        return super()._scorer(log_prior, self._off_log_prob.T)

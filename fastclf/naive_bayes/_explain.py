@@ -45,9 +45,8 @@ class Explaining(BayesClassifier):
         classes = self.classes_.tolist()
         if len(classes) < 2:
             raise ValueError("Log odds need two classes, but the model has one.")
-        joint = scorer.answer(source, scoring.joint, np.empty((1, len(classes))), self._workers())[
-            0
-        ]
+        joint = np.empty(len(classes))
+        scorer.answer(source, scoring.joint, joint[None], self._workers())
         prior, terms = scorer.evidence(source)
         if not (joint > -np.inf).any():
             joint, terms = prior, np.zeros_like(terms)

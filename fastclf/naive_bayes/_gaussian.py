@@ -81,6 +81,11 @@ class GaussianNB(Explaining, Additive[np.ndarray]):
         self.theta_, self.var_, self.epsilon_ = parameters
 
     def _derive(self) -> DiagonalScorer:
+        shape = self._fitted_shape()
+        self._expect("class_prior_", shape[0])
+        self._expect("_moments", 3, *shape)
+        self._expect("theta_", *shape)
+        self._expect("var_", *shape)
         normals = DiagonalNormals(self.theta_, self.var_)
         return DiagonalScorer(normals, logarithm(self.class_prior_), self._names)
 

@@ -56,6 +56,15 @@ class Counting(TableClassifier):
         self.feature_log_prob_ = per_column(tables.logs, tables.layout)
         return tables
 
+    def _check_tables(self) -> tuple[int, int]:
+        classes, width = self._fitted_shape()
+        self._expect("class_log_prior_", classes)
+        self._expect_columns("categories_", "bifO")
+        shapes = [(classes, len(values)) for values in self.categories_]
+        self._expect_each("category_count_", shapes)
+        self._expect_each("feature_log_prob_", shapes)
+        return classes, width
+
     def _log_tables(self, columns: Any) -> tuple[list[np.ndarray], LogTables]:
         categories = [self.categories_[j] for j in columns]
         logs = flattened([self.feature_log_prob_[j] for j in columns], len(self.classes_))
@@ -124,10 +133,8 @@ class CategoricalNB(Discrete, Counting, Additive[Frequencies]):
         return ours.plus(theirs, self._budget())
 
     def _least_sizes(self) -> list[int]:
-        least, width = (
-            np.array(self.min_categories if self.min_categories is not None else 0),
-            self.n_features_in_,
-        )
+        least = np.array(0 if self.min_categories is None else self.min_categories)
+        width = self.n_features_in_
         if least.dtype.kind not in "iu":
             raise ValueError(
                 f"'min_categories' should have integral type. Got {least.dtype} instead."
@@ -147,7 +154,8 @@ class CategoricalNB(Discrete, Counting, Additive[Frequencies]):
         self._derived = NaiveScorer(self.categories_, tables, self.class_log_prior_)
 
     def _derive(self) -> NaiveScorer:
-        return NaiveScorer(*self._log_tables(range(len(self.categories_))), self.class_log_prior_)
+        _, width = self._check_tables()
+        return NaiveScorer(*self._log_tables(range(width)), self.class_log_prior_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -267,8 +275,17 @@ class NaiveBayes(Explaining, Counting, Additive[Mixed]):
         self.is_categorical_: np.ndarray = statistics.kinds() >= 0
         parameters = normal_parameters(self._moments, self.ddof, self.var_smoothing, self._names)
         self.theta_, self.var_, _ = parameters
+        self._derived = self._scorer()
 
     def _derive(self) -> NaiveScorer:
+        shape = self._check_tables()
+        self._expect("is_categorical_", shape[1], kinds="b")
+        self._expect("_moments", 3, *shape)
+        self._expect("theta_", *shape)
+        self._expect("var_", *shape)
+        return self._scorer()
+
+    def _scorer(self) -> NaiveScorer:
         numeric, normals = np.flatnonzero(~self.is_categorical_), None
         if len(numeric):
             normals = numeric, DiagonalNormals(self.theta_[:, numeric], self.var_[:, numeric])

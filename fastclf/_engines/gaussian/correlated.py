@@ -56,18 +56,23 @@ class CorrelatedScorer(Scorer):
         self.used, self.covariances, self._tails = used, covariances, tails
         self._means = np.ascontiguousarray(means[:, used])
         self._log_dets = np.array([covariance.log_det for covariance in covariances])
-        self._shared = len(covariances) < len(means)
+        self._shared = 0 < len(covariances) < len(means)
 
     @cached_property
-    def _plane(self) -> tuple[np.ndarray, Linear, np.ndarray]:
-        """With a shared covariance, distances from the class means differ by a linear function."""
+    def _plane(self) -> tuple[np.ndarray, Linear, Linear]:
+        """With a shared covariance, distances from the class means differ by a linear function.
+
+        Returns the centre, that function, and the same with the log prior added.
+        """
         weights = np.exp(self.log_prior)
         centre = np.zeros(self.width)
         centre[self.used] = weights @ self._means / weights.sum()
         gaps = self._means - centre[self.used]
         slopes = np.zeros((self.width, len(gaps)))
         slopes[self.used] = self.covariances[0].solve(gaps).T
-        return centre[self.used], Linear(slopes, centre), np.vecdot(slopes[self.used].T, gaps) / 2
+        bias = np.vecdot(slopes[self.used].T, gaps) / -2
+        planes = Linear(slopes, bias, centre), Linear(slopes, bias + self.log_prior, centre)
+        return centre[self.used], *planes
 
     def jobs(self, source: Rows, workers: Workers, relative: bool) -> Iterator[Job]:
         linear = relative and self._shared and self._tails is None
@@ -82,10 +87,8 @@ class CorrelatedScorer(Scorer):
             yield Job(len(part), cost, score, 8 if linear else rows, uses_blas)
 
     def _linear(self, part: np.ndarray, span: slice) -> np.ndarray:
-        _, slopes, offsets = self._plane
         rows = block(part, span)
-        scores, found = slopes(rows, (sums.RAW, 0.0))
-        scores = scores + (self.log_prior - offsets)
+        scores, found = self._plane[2](rows, (sums.RAW, 0.0))
         if found & (sums.HAS_NAN | sums.HAS_INFINITY):
             at = np.flatnonzero(~np.isfinite(rows).all(axis=1))
             scores[at] = self._score(rows[at], slice(None))
@@ -114,8 +117,8 @@ class CorrelatedScorer(Scorer):
         if not self._shared:
             pairs = zip(self.covariances, self._means, strict=True)
             return np.array([covariance.distances(values, mean) for covariance, mean in pairs]).T
-        centre, slopes, offsets = self._plane
-        linear = slopes(block(rows), (sums.RAW, 0.0))[0] - offsets
+        centre, plane, _ = self._plane
+        linear = plane(block(rows), (sums.RAW, 0.0))[0]
         return np.maximum(self.covariances[0].distances(values, centre)[:, None] - 2 * linear, 0)
 
     def _marginal(self, values: np.ndarray) -> np.ndarray:

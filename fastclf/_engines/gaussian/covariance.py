@@ -11,17 +11,35 @@ from fastclf._engines.linear.products import aligned_zeros, round_up
 from fastclf.kernels.class_scores import PANEL, ROWS, STRIP, whitened_squares
 
 _BATCH_CELLS = 1 << 21
+_SERIAL_WIDTH = 48
+
+
+def _invert_lower(matrix: np.ndarray) -> None:
+    """In place, by halves.
+
+    SciPy and NumPy each have a BLAS whose idle threads spin, so calls that alternate between
+    them take ten times as long. SciPy's gets only blocks too small for threads.
+    """
+    if len(matrix) <= _SERIAL_WIDTH:
+        matrix[:] = lapack.dtrtri(matrix, lower=True)[0]
+        return
+    half = len(matrix) // 2
+    _invert_lower(upper := matrix[:half, :half])
+    _invert_lower(lower := matrix[half:, half:])
+    matrix[half:, :half] = -(lower @ matrix[half:, :half] @ upper)
 
 
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The upper triangular U for which U @ U.T is the inverse of `matrix`."""
-    root, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:
+    try:
+        root = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
         raise ValueError(
             "A covariance matrix is singular to within rounding. Raise `var_smoothing` or "
             "`shrinkage`."
-        )
-    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0].T
+        ) from None
+    _invert_lower(root)
+    return root.T
 
 
 class Covariance:

@@ -11,7 +11,14 @@ from scipy.special import gammaln
 from fastclf._core.blocks import Sparse, block, parts_of, refuse_infinity
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers
-from fastclf._engines.linear.products import Linear, packed, piece_of, row_seconds, tile_room
+from fastclf._engines.linear.products import (
+    Linear,
+    packed,
+    piece_of,
+    row_seconds,
+    tile_room,
+    unpadded,
+)
 from fastclf._engines.scoring import Job, Scorer
 from fastclf.kernels import class_sums as sums
 from fastclf.kernels.class_scores import BLOCK, normal_deviances
@@ -21,7 +28,7 @@ _FAR = 300  # standard deviations between a mean and 0
 
 
 class DiagonalNormals:
-    """Log densities of a `piece_of` rows, (row, class)."""
+    """Log joints of a `piece_of` rows, (row, class)."""
 
     def __init__(self, means: np.ndarray, variances: np.ndarray) -> None:
         used = variances > 0
@@ -33,14 +40,14 @@ class DiagonalNormals:
         self._model[0, : len(means), : means.shape[1]] *= used
         self._norms = np.add.reduceat(self._model[2].T, np.arange(0, means.shape[1], BLOCK)).copy()
 
-    def __call__(self, rows: Any, names: Any) -> np.ndarray:
+    def __call__(self, rows: Any, names: Any, log_prior: np.ndarray) -> np.ndarray:
         if isinstance(rows, Sparse):
-            return self._expanded(rows, names)
+            return self._expanded(rows, names) + log_prior
         staged, out = tile_room(len(rows), self._model)
         found = normal_deviances(rows, _AS_STORED, self._model, self._norms, staged, out)
         if found & sums.HAS_INFINITY:
             refuse_infinity(rows, names)
-        return out[: len(rows), : self.shape[0]] * -0.5
+        return unpadded(out, len(rows), -0.5, log_prior)
 
     @property
     def planes(self) -> np.ndarray:
@@ -71,19 +78,20 @@ class _Expanded:
             self._dense = DiagonalNormals(means[:, is_far], scales[:, is_far] ** -2.0)
         precisions = np.where(is_far, 0, scales * scales)
         at_zero = np.where(is_far, 0, -0.5 * (means * precisions * means + norms))
-        self._base = at_zero.sum(axis=1)
-        self._slopes, self._curves = Linear((means * precisions).T), Linear(-0.5 * precisions.T)
+        self._slopes = Linear((means * precisions).T, at_zero.sum(axis=1))
+        self._curves = Linear(-0.5 * precisions.T)
         self._gaps = Linear(at_zero.T)
 
     def __call__(self, rows: Sparse, names: Any) -> np.ndarray:
         scores, found = self._slopes(rows, (sums.VALUE, 0.0))
         if found & sums.HAS_INFINITY:
             refuse_infinity(rows, names)
-        scores += self._curves(rows, (sums.SQUARE, 0.0))[0] + self._base
+        scores += self._curves(rows, (sums.SQUARE, 0.0))[0]
         if found & sums.HAS_NAN:
             scores -= self._gaps(rows, (sums.MISSING, 0.0))[0]
         if len(self._far):
-            scores += self._dense(block(rows.to_scipy()[:, self._far].toarray()), None)
+            far = block(rows.to_scipy()[:, self._far].toarray())
+            scores += self._dense(far, None, np.zeros(scores.shape[1]))
         return scores
 
 
@@ -106,7 +114,7 @@ class DiagonalStudents:
             z *= z
         return np.log1p(z, out=z)
 
-    def __call__(self, rows: np.ndarray, names: Any) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, names: Any, log_prior: np.ndarray) -> np.ndarray:
         if np.isinf(rows).any():
             refuse_infinity(rows, names)
         gaps = rows != rows
@@ -118,7 +126,7 @@ class DiagonalStudents:
             if has_gaps:
                 tails[gaps] = 0
             scores[:, label] += np.einsum("ij,j->i", tails, powers)
-        return scores
+        return scores + log_prior
 
     def terms(self, row: np.ndarray) -> np.ndarray:
         return np.where(row == row, self._norms + self._powers * self._tails(row, ...), 0).T
@@ -138,9 +146,7 @@ class DiagonalScorer(Scorer):
             yield Job(part.shape[0], seconds, partial(self._score, part))
 
     def _score(self, part: Any, span: slice) -> np.ndarray:
-        scores = self._densities(piece_of(part, span), self.names)
-        scores += self.log_prior
-        return scores
+        return self._densities(piece_of(part, span), self.names, self.log_prior)
 
     def evidence(self, source: Rows) -> tuple[np.ndarray, np.ndarray]:
         row = source.read()

@@ -1,15 +1,19 @@
 """rows @ table, for dense or sparse rows and a table with one column a class."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastclf._core.blocks import Sparse, block
-from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, ROWS, linear_scores
+from fastclf.kernels import class_scores
+from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, PANEL, ROWS, STRIP
 from fastclf.kernels.class_sums import Reading, score_sparse
 
 _NO_CENTRE = np.empty(0)
+_TILE_OVERHEAD = 100  # instructions that sum a tile's lanes
+_ROW_OVERHEAD = 30  # and that stage a row by itself
 
 
 def round_up(count: int, step: int) -> int:
@@ -18,9 +22,7 @@ def round_up(count: int, step: int) -> int:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Zeros that begin on a cache line, so that no vector load spans two."""
-    size = 1
-    for length in shape:
-        size *= length
+    size = math.prod(shape)
     memory = np.zeros(size + 8)
     start = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[start : start + size].reshape(shape)
@@ -51,23 +53,50 @@ def row_seconds(source: Any, classes: int) -> float:
     return source.shape[1] * (3e-10 + 3e-11 * classes) + 1e-8
 
 
-class Linear:
-    """A table of (column, class). A centre is subtracted from dense rows first."""
+def unpadded(padded: np.ndarray, count: int, factor: float, bias: np.ndarray) -> np.ndarray:
+    out = np.empty((count, len(bias)))
+    class_scores.unpad(padded, factor, bias, out)
+    return out
 
-    def __init__(self, table: np.ndarray, centre: np.ndarray = _NO_CENTRE) -> None:
+
+class Linear:
+    """A table of (column, class), and a bias. A centre is subtracted from dense rows first."""
+
+    def __init__(self, table: np.ndarray, bias: Any = 0, centre: np.ndarray = _NO_CENTRE) -> None:
         self.table = np.require(table, np.float64, "CAW")
-        self._centre = centre
+        width, classes = table.shape
+        self._bias, self._centre = np.full(classes, bias, np.float64), centre
+        self._lanes = LANES if classes <= LANES else PANEL
+        across = width * round_up(classes, self._lanes) / LANES * ROWS
+        along = -(-classes // CLASSES) * (width / LANES * ROWS * CLASSES + _TILE_OVERHEAD)
+        self._is_short = width <= BLOCK and across < along + ROWS * _ROW_OVERHEAD
 
     @cached_property
     def _model(self) -> np.ndarray:
         return packed(self.table.T)
 
+    @cached_property
+    def _panels(self) -> tuple[np.ndarray, np.ndarray]:
+        lines = np.concatenate([self.table, self._bias[None]])
+        panels = aligned_zeros(-(-lines.shape[1] // self._lanes), len(lines), self._lanes)
+        for p, panel in enumerate(panels):
+            part = lines[:, p * self._lanes : (p + 1) * self._lanes]
+            panel[:, : part.shape[1]] = part
+        return panels, self._centre[None].repeat(STRIP, axis=0).ravel()
+
     def __call__(self, rows: Any, reading: Reading) -> tuple[np.ndarray, int]:
-        """The products of a `piece_of` rows, and the flags of what they held."""
-        count, classes = rows.shape[0], self.table.shape[1]
+        """The scores of a `piece_of` rows, and the flags of what they held."""
+        (count, width), classes = rows.shape, len(self._bias)
         if isinstance(rows, Sparse):
-            out = np.zeros((count, classes))
-            return out, score_sparse(rows.parts, reading, self.table, np.empty(BLOCK), out)
+            out, staged = np.empty((count, classes)), np.empty(BLOCK)
+            return out, score_sparse(rows.parts, reading, self.table, self._bias, staged, out)
+        if self._is_short:
+            (panels, centre), staged = self._panels, np.zeros(STRIP * width)
+            out = np.empty(round_up(count, ROWS) * classes + PANEL)
+            found = class_scores.panel_scores(
+                rows.reshape(-1), reading, panels, classes, centre, staged, out
+            )
+            return out[: count * classes].reshape(count, classes), found
         staged, out = tile_room(count, self._model)
-        found = linear_scores(rows, reading, self._model, self._centre, staged, out)
-        return out[:count, :classes], found
+        found = class_scores.linear_scores(rows, reading, self._model, self._centre, staged, out)
+        return unpadded(out, count, 1.0, self._bias), found

@@ -1,5 +1,6 @@
 """Turning a table of numbers and categories into codes, for the models that count pairs."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ def _weights_by_code(coded: Coded, weights: np.ndarray, workers: Workers) -> lis
     one_class = Labelled(np.zeros(len(coded.codes), np.int32), weights, 1)
     counts = tables.count(coded.codes, one_class, layout, workers)[:, 0]
     starts = layout.starts.tolist()
-    return [counts[start : end - 1] for start, end in zip(starts, starts[1:], strict=False)]
+    return [counts[start : end - 1] for start, end in pairwise(starts)]
 
 
 class Binner:
@@ -184,6 +185,8 @@ class Sample(NamedTuple):
         values = np.append(self.small.categories[0], np.nan)
         every_value = np.repeat(values[:, None], self.numbers.shape[1], axis=1)
         table = np.ascontiguousarray(binner.codes(every_value, self.names, workers).T)
+        if (table[:, :-1] == values[:-1]).all():  # each value has a bin of its own
+            return self.small.codes
         return translated(self.small.codes, table, workers)
 
 

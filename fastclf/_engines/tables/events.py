@@ -1,7 +1,7 @@
 """Multinomial, complement and Bernoulli naive Bayes: sums by class, and scores linear in a row."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,11 @@ from fastclf._engines.linear.products import Linear, piece_of, row_seconds
 from fastclf._engines.scoring import Job, Scorer
 from fastclf.kernels import class_sums as sums
 from fastclf.kernels.class_sums import Reading
+from fastclf.kernels.shares import event_rates, event_shares
 
 _STAGED = 256
 _CHUNK_CELLS = 1 << 15
+_OWN = np.empty(0)
 _GAPS = sums.MISSING, 0.0
 
 
@@ -94,42 +96,43 @@ def class_sums(
 
 def _by_chunks(fill: Callable[[slice], Any], shape: tuple[int, ...], workers: Workers) -> None:
     """Run `fill` on runs of columns of a (class, column) array that stay in cache."""
-
-    def run(span: slice) -> None:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            fill(span)
-
     chunks = spans(shape[1], max(1, _CHUNK_CELLS // shape[0]))
-    workers.map(run, chunks, shape[0] * shape[1] * 3e-9)
-
-
-def _each_column(alpha: Any, counts: np.ndarray) -> np.ndarray:
-    return np.full(counts.shape[1], alpha)
+    with np.errstate(divide="ignore"):
+        workers.map(fill, chunks, shape[0] * shape[1] * 3e-9)
 
 
 def log_shares(
-    counts: np.ndarray, alpha: Any, workers: Workers, everyone: np.ndarray | None = None
+    counts: np.ndarray, alpha: Any, workers: Workers, everyone: np.ndarray = _OWN
 ) -> np.ndarray:
     """(column, class): log of each column's smoothed share of its class; uniform for no count.
 
     Given the counts of `everyone`, it is minus that of all the other classes.
     """
-    alphas, totals = _each_column(alpha, counts), counts.sum(axis=1)
-    totals = (totals if everyone is None else totals.sum() - totals) + alphas.sum()
+    alphas, logs = np.array(alpha, np.float64, ndmin=1), np.empty(counts.shape[::-1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = np.einsum("cj->c", counts)
+        totals = totals.sum() - totals if len(everyone) else totals
+        totals += alphas.sum() * (len(logs) // len(alphas))
     if not np.isfinite(totals).all():
         raise ValueError("The counts in X are too large: their sum overflows.")
-    logs = np.empty(counts.shape[::-1])
 
     def fill(span: slice) -> None:
-        part = counts[:, span] if everyone is None else everyone[span] - counts[:, span]
-        shares = part + alphas[span]
-        terms = np.log(shares, out=shares).T, np.log(totals)
-        np.subtract(*(terms if everyone is None else terms[::-1]), out=logs[span])
+        event_shares(counts, everyone, alphas, totals, span.start, part := logs[span])
+        np.log(part, out=part)
+        if len(everyone):
+            np.negative(part, out=part)
 
     _by_chunks(fill, counts.shape, workers)
     if not totals.all():
-        logs[:, totals == 0] = np.log(len(logs)) * (-1 if everyone is None else 1)
+        logs[:, totals == 0] = np.log(len(logs)) * (1 if len(everyone) else -1)
     return logs
+
+
+def _column_sums(table: np.ndarray) -> np.ndarray:
+    """table.sum(axis=0), which NumPy is slow at if rows are short."""
+    whole = len(table) - len(table) % 64
+    folded = table[:whole].reshape(-1, 64, table.shape[1]).sum(axis=0)
+    return folded.sum(axis=0) + table[whole:].sum(axis=0)
 
 
 def complement_weights(
@@ -142,26 +145,20 @@ def complement_weights(
             weights[everyone + alpha == 0] = 0
             infinite = np.isinf(weights)
             weights = np.where(infinite.any(axis=0), infinite, weights)
-        totals = np.einsum("jc->c", weights)
+        totals = _column_sums(weights)
         weights /= np.where(totals > 0, totals, 1)
     return weights
 
 
 def log_rates(counts: np.ndarray, trials: np.ndarray, alpha: Any, workers: Workers) -> np.ndarray:
     """(2, column, class): the smoothed log chances of on and of off; even for no trial."""
-    alphas, logs = _each_column(alpha, counts), np.empty((2, *counts.shape[::-1]))
-    unsmoothed, uniform = not alphas.all(), np.ndim(alpha) == 0 and trials.shape[1] == 1
+    alphas, logs = np.array(alpha, np.float64, ndmin=1), np.empty((2, *counts.shape[::-1]))
 
     def fill(span: slice) -> None:
-        tried = trials if trials.shape[1] == 1 else trials[:, span]
-        added, on = alpha if uniform else alphas[span], counts[:, span]
-        off = np.maximum(tried - on, 0)
-        if unsmoothed:
-            off[off < 1e-12 * tried] = 0  # weights were summed in another order
-            added = np.where(np.maximum(tried, 0) + added > 0, added, 1)
-        totals = np.log(np.maximum(tried, 0) + 2 * added)
-        for out, part in zip(logs, (on + added, off + added), strict=True):
-            np.subtract(np.log(part, out=part).T, totals.T, out=out[span])
+        parts = logs[0, span], logs[1, span]
+        event_rates(counts, trials, alphas, span.start, *parts)
+        for part in parts:
+            np.log(part, out=part)
 
     _by_chunks(fill, counts.shape, workers)
     return logs
@@ -177,16 +174,26 @@ def _split_infinite(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class _Sums:
     """Each column adds x * present + (1 - x) * absent, or nothing if x is missing."""
 
-    def __init__(self, present: np.ndarray, absent: np.ndarray | None) -> None:
+    def __init__(self, present: np.ndarray, absent: np.ndarray | None, bias: Any = 0) -> None:
+        self._present, self._bias = present, bias
         self._absent = None if absent is None else Linear(absent)
-        self._slopes = Linear(present if absent is None else present - absent)
-        self._base = 0.0 if absent is None else np.einsum("jc->c", absent)
+
+    @cached_property
+    def _slopes(self) -> Linear:
+        if self._absent is None:
+            return Linear(self._present, self._bias)
+        absent = self._absent.table
+        return Linear(self._present - absent, self._bias + _column_sums(absent))
+
+    def prepare(self) -> None:
+        """Build what predicting needs once, before threads ask for it."""
+        _ = self._slopes
 
     def __call__(self, rows: Any, events: Events) -> np.ndarray:
         scores, found = self._slopes(rows, events.reading(rows))
         if found and events.check(found, rows) and self._absent is not None:
-            scores = scores - self._absent(rows, _GAPS)[0]
-        return scores + self._base
+            scores -= self._absent(rows, _GAPS)[0]
+        return scores
 
     def terms(self, row: np.ndarray, events: Events) -> np.ndarray:
         mode, threshold = events.reading(row)
@@ -210,12 +217,14 @@ class EventScorer(Scorer):
         self.width, self.log_prior, self._events = len(present), log_prior, events
         self._signs: _Sums | None = None
         if all_finite:
-            self._finite = _Sums(present, absent)
+            self._finite = _Sums(present, absent, log_prior)
         else:
-            absent_parts = (None, None) if absent is None else _split_infinite(absent)
-            self._finite, self._signs = map(_Sums, _split_infinite(present), absent_parts)
+            on, on_signs = _split_infinite(present)
+            off, off_signs = (None, None) if absent is None else _split_infinite(absent)
+            self._finite, self._signs = _Sums(on, off, log_prior), _Sums(on_signs, off_signs)
 
     def jobs(self, source: Rows, workers: Workers, relative: bool) -> Iterator[Job]:
+        self._finite.prepare()
         for _, part in parts_of(source, self._events.threshold is not None):
             seconds = row_seconds(part, len(self.log_prior))
             yield Job(part.shape[0], seconds, partial(self._score, part))
@@ -225,7 +234,6 @@ class EventScorer(Scorer):
         scores = self._finite(rows, self._events)
         if self._signs is not None:
             _make_infinite(scores, self._signs(rows, self._events))
-        scores += self.log_prior
         return scores
 
     def evidence(self, source: Rows) -> tuple[np.ndarray, np.ndarray]:

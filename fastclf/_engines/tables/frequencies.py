@@ -1,5 +1,6 @@
 """How often each category of each column occurs in each class: all that naive Bayes needs."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ MAX_CODE = 1 << 20
 def per_column(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
     """Views of (class, category) for each column."""
     starts, by_class = layout.starts.tolist(), flat.T
-    return [by_class[:, start : end - 1] for start, end in zip(starts, starts[1:], strict=False)]
+    return [by_class[:, start : end - 1] for start, end in pairwise(starts)]
 
 
 def flattened(tables: list[np.ndarray], classes: int) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Counts of pairs of columns in each class, and what SPODE, AODE and TAN make of them."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fastclf._core.blocks import Labelled, block
 from fastclf._core.workers import Workers, spans
-from fastclf._engines.tables.layout import Budget, LogTables, naive_layout
+from fastclf._engines.tables.layout import Budget, LogTables, count, naive_layout
 from fastclf.kernels import counts as kernels
 from fastclf.kernels.counts import Layout
 
@@ -27,16 +28,29 @@ class PairCounter:
         self._codes, self._known, self.layout = codes, known, naive_layout(sizes)
         slots = int(self.layout.starts[-1])
         words = len(codes) // 64 + 8 * known.classes
-        by_bits, by_rows = (
-            sizes.sum() * slots * words / _WORDS_PER_INCREMENT,
-            len(sizes) * codes.size,
-        )
+        by_bits = sizes.sum() * slots * words / _WORDS_PER_INCREMENT
+        by_rows = len(sizes) * codes.size
+        self._bits: tuple[np.ndarray, np.ndarray] | None = None
         self._in_bits = (
             by_bits < by_rows and not len(known.weights) and 8 * slots * words < _MAX_BITS_BYTES
         )
         self._seconds = 6e-10 * (by_bits if self._in_bits else by_rows)
 
-    def _marked(self, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    def _marked(self, workers: Workers) -> tuple[np.ndarray, np.ndarray] | None:
+        """bits[slot, word] and the first word of each class, if bits are the faster way."""
+        if self._in_bits and self._bits is None:
+            self._bits = self._mark(workers)
+        return self._bits
+
+    def singles(self, workers: Workers) -> np.ndarray:
+        """The weight of each (slot, class)."""
+        if (marked := self._marked(workers)) is None:
+            return count(self._codes, self._known, self.layout, workers)
+        sizes = np.bitwise_count(marked[0].view(np.uint64))
+        totals = [sizes[:, start:end].sum(axis=1) for start, end in pairwise(marked[1])]
+        return np.stack(totals, axis=1, dtype=np.float64)
+
+    def _mark(self, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
         members = self._known.members()
         words = np.cumsum([0, *(-(-len(rows) // 64) for rows in members)])
         order = np.full(64 * words[-1], -1)
@@ -58,7 +72,7 @@ class PairCounter:
 
         counts is (the column's value, slot of another column, class).
         """
-        marked = self._marked(workers) if self._in_bits else None
+        marked = self._marked(workers)
         (sizes, starts, _), known = self.layout, self._known
 
         def run(parent: int) -> Any:
@@ -124,7 +138,8 @@ def parent_logs(pairs: PairCounter, alpha: float, budget: Budget, workers: Worke
     logs = np.empty((ends[-1], budget.classes))
 
     def use(parent: int, counts: np.ndarray) -> None:
-        flat, others = counts.reshape(-1, budget.classes), np.delete(sizes, parent)
+        flat = counts.reshape(-1, budget.classes)
+        others = np.concatenate([sizes[:parent], sizes[parent + 1 :]])
         out = logs[ends[parent] - len(flat) : ends[parent]]
         kernels.log_conditionals(flat, others, float(alpha), out)
 

@@ -55,8 +55,7 @@ class NaiveScorer(Scorer):
         if self._normals is None:
             scores = _priors(self.log_prior, span.stop - span.start)
         else:
-            scores = self._normals(block(numbers, span), names)
-            scores += self.log_prior
+            scores = self._normals(block(numbers, span), names, self.log_prior)
         return self.tables.add(codes, span, scores) if codes.shape[1] else scores
 
     def evidence(self, source: Table) -> tuple[np.ndarray, np.ndarray]:
