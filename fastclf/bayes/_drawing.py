@@ -7,6 +7,7 @@ from typing import Any
 from fastclf._core.plotting import axes
 
 Point = tuple[float, float]
+_LEFT, _RIGHT, _BOTTOM, _TOP = (0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)
 
 
 def _in_layers(parents: list[list[int]]) -> list[Point]:
@@ -38,46 +39,41 @@ def _in_a_ring(count: int) -> list[Point]:
 def draw_structure(names: list[str], parents: list[list[int]], ax: Any) -> Any:
     """Columns that are each other's parents in turn stand in a ring."""
     try:
-        points = _in_layers(parents)
+        points, is_ring = _in_layers(parents), False
     except CycleError:
-        points = _in_a_ring(len(parents))
+        points, is_ring = _in_a_ring(len(parents)), True
     xs, ys = zip(*points, strict=True)
     is_new, ax = ax is None, axes(ax)
     if is_new:
-        wide = (max(xs) - min(xs) + 1) * (0.5 + 0.075 * max(map(len, names)))
+        wide = (max(xs) - min(xs) + 1) * (0.8 + 0.075 * max(map(len, names)))
         ax.figure.set_size_inches(
             min(max(wide, 5), 40), min(max(0.4 * (max(ys) - min(ys) + 3), 3), 40)
         )
-    boxes = [
-        ax.text(
-            *point,
-            name,
-            ha="center",
-            va="center",
-            size=9,
-            zorder=3,
-            parse_math=False,
-            bbox=_box(fill),
-        )
-        for point, name, fill in zip(
-            points, [*names, "class"], ["#dbe9f6"] * len(names) + ["#fde3c0"], strict=True
-        )
-    ]
+    boxes = [_box(ax, point, name, "#dbe9f6") for point, name in zip(points, names, strict=False)]
+    label = _box(ax, points[-1], "class", "#fde3c0")
     for child, family in enumerate(parents):
-        _arrow(ax, boxes[-1], boxes[child], "#f3c288", 0.6)
+        _arrow(ax, (label, _BOTTOM), (boxes[child], _TOP), color="#f3c288", linewidth=0.6)
         for parent in family:
-            _arrow(ax, boxes[parent], boxes[child], "#27496d", 1.1)
+            right, up = xs[child] - xs[parent], ys[child] - ys[parent]
+            sides = (_RIGHT, _LEFT) if right > 0 else (_LEFT, _RIGHT)
+            if is_ring and abs(up) > abs(right):
+                sides = (_TOP, _BOTTOM) if up > 0 else (_BOTTOM, _TOP)
+            bend = 0.25 if right > 1 and not is_ring else 0  # around the layers between
+            ends = (boxes[parent], sides[0]), (boxes[child], sides[1])
+            _arrow(ax, *ends, color="#27496d", linewidth=1.1, connectionstyle=f"arc3,rad={-bend}")
     ax.set(xlim=(min(xs) - 0.6, max(xs) + 0.6), ylim=(min(ys) - 0.7, max(ys) + 0.7))
     ax.set_axis_off()
     return ax
 
 
-def _box(fill: str) -> dict[str, Any]:
-    return {"boxstyle": "round", "facecolor": fill, "edgecolor": "#888888"}
+def _box(ax: Any, point: Point, name: str, fill: str) -> Any:
+    frame = {"boxstyle": "round", "facecolor": fill, "edgecolor": "#888888"}
+    return ax.text(
+        *point, name, ha="center", va="center", size=9, zorder=4, parse_math=False, bbox=frame
+    )
 
 
-def _arrow(ax: Any, start: Any, end: Any, colour: str, width: float) -> None:
-    ends = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
-    style = {"arrowstyle": "-|>", "color": colour, "linewidth": width, **ends}
-    # Drawn after the boxes, whose outlines it needs; but the class's arrows go under the others.
-    ax.annotate("", end.get_position(), start.get_position(), arrowprops=style, zorder=3 + width)
+def _arrow(ax: Any, start: tuple[Any, Point], end: tuple[Any, Point], **style: Any) -> None:
+    """Each end is a box and a point on its edge. Thin arrows go under thick ones."""
+    style |= {"arrowstyle": "-|>", "shrinkA": 3, "shrinkB": 3}
+    ax.annotate("", end[1], start[1], end[0], start[0], style, zorder=style["linewidth"])

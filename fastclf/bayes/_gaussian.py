@@ -20,7 +20,7 @@ from fastclf.naive_bayes._base import Additive
 from fastclf.naive_bayes._parameters import NOT_NEGATIVE, NUMBERS, class_prior, summing_to_one
 
 _LEAST_SMOOTHING = 1e-12  # above the rounding of a matrix, so that it can be factored
-_DEFAULTS_OF = {
+_DEFAULTS_OF: dict[str, dict[str, Any]] = {
     "ml": {"ddof": 0, "shrinkage": "auto"},
     "bayes": {
         "mean_prior": None,
@@ -87,6 +87,10 @@ class GaussianBayes(Additive[Statistics]):
         "variance_prior": NONE | POSITIVE | NUMBERS,
         "variance_strength": NONE | POSITIVE,
     }
+    _products: np.ndarray | None
+    _pairs: np.ndarray | None
+    _labels: np.ndarray | None
+    _weights: np.ndarray | None
 
     def __init__(
         self,
@@ -158,7 +162,7 @@ class GaussianBayes(Additive[Statistics]):
         rows = self.class_count_.sum(keepdims=True) if shared else self.class_count_
         self._tails: np.ndarray | None = None
         if self.estimation == "ml":
-            self.shrinkage_ = self._shrinkage(rows, np.count_nonzero(summary.variance))
+            self.shrinkage_ = self._shrinkage(rows, int(np.count_nonzero(summary.variance)))
             recipe = estimation.by_likelihood(
                 self._moments, summary, shared, self.ddof, self.shrinkage_
             )
@@ -177,7 +181,7 @@ class GaussianBayes(Additive[Statistics]):
 
     def _by_posterior(self, summary: Summary, rows: np.ndarray) -> Recipe:
         is_diagonal = self._kind == "diagonal"
-        strength = 1 if is_diagonal else max(1, np.count_nonzero(summary.variance))
+        strength = 1 if is_diagonal else max(1, int(np.count_nonzero(summary.variance)))
         prior = Prior(
             self._per_column("mean_prior", summary.mean),
             self.mean_strength,
@@ -224,7 +228,7 @@ class GaussianBayes(Additive[Statistics]):
         else:
             self._expect("_rows", None, width)
             self._expect_indices("_labels", classes, len(self._rows))
-            self._expect("_weights", len(self._rows) if np.any(self._weights) else 0)
+            self._expect("_weights", len(self._rows) if np.size(vars(self)["_weights"]) else 0)
 
     def _derive(self) -> Scorer:
         self._check_state()

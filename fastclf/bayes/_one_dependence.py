@@ -184,4 +184,4 @@ class AODE(Network):
     @property
     def super_parents_(self) -> list[Any]:
         self._check_fitted()
-        return [*map(self._name, self._super_parents)]
+        return [*map(self._name, self._super_parents.tolist())]

@@ -125,7 +125,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, CheckedState):
         self.classes_ = self.estimator_.classes_
         self.costs_ = cost_matrix(self.costs, self.classes_.tolist())
         for name in ("n_features_in_", "feature_names_in_"):  # a text pipeline has neither
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
         return self
@@ -140,7 +140,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, CheckedState):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The estimator's probabilities, which the costs do not change."""
         self._check_fitted()
-        return self.estimator_.predict_proba(X)  # type: ignore[no-any-return]
+        return self.estimator_.predict_proba(X)
 
     def predict_risk(self, X: Any) -> np.ndarray:
         """The expected loss of each decision, with a column for each of `classes_`."""

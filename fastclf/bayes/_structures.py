@@ -38,7 +38,8 @@ class BayesNetClassifier(Network):
         Whether alpha is added to the classes' sizes too.
     n_bins : int or "auto"
         The most bins, of about equal weight, for a numeric column. "auto" is the cube root of
-        the rows, from 3 to 20; but up to 32 values that recur get a bin each.
+        the rows, from 3 to 20; but a column with at most min(32, sqrt(rows)) distinct values
+        gets a bin for each.
     categorical, numeric : list of column names or positions, or "all"
         Columns to take as categories, or as numbers, whatever their type.
     max_table_mb : float

@@ -172,7 +172,7 @@ class Additive(BayesClassifier, Generic[Statistics]):
         models = [self, *others]
         for model in models:
             self._check_mergeable(model)
-        return clone(self)._fit_merged(models)  # type: ignore[no-any-return]
+        return clone(self)._fit_merged(models)
 
     def _check_mergeable(self, other: Any) -> None:
         if type(other) is not type(self):

@@ -58,7 +58,7 @@ class Explaining(BayesClassifier):
 
     def _one_row(self, row: Any) -> Any:
         self._check_fitted()
-        if isinstance(row, getattr(sys.modules.get("pandas"), "Series", ())):
+        if (pandas := sys.modules.get("pandas")) and isinstance(row, pandas.Series):
             row = row.tolist() if self._names is None else row.to_dict()
         if isinstance(row, Mapping):
             names = [*range(self.n_features_in_)] if self._names is None else self._names.tolist()

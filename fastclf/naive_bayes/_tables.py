@@ -144,7 +144,7 @@ class CategoricalNB(Discrete, Counting, Additive[Frequencies]):
                 f"'min_categories' should have shape ({width},) when an array-like is provided. "
                 f"Got {least.shape} instead."
             )
-        return np.full(width, least).tolist()  # type: ignore[no-any-return]
+        return np.full(width, least).tolist()
 
     def _estimate(self, statistics: Frequencies, workers: Workers) -> None:
         alpha = self._check_alpha()

@@ -37,7 +37,7 @@ def _bin_counts(n_bins: Any, known: Labelled) -> tuple[int, int]:
     weights = known.weights
     rows = max(weights.sum(), np.count_nonzero(weights)) if len(weights) else len(known.labels)
     bins = min(max(round(rows ** (1 / 3)), 3), MAX_AUTO_BINS)
-    return bins, max(bins, int(min(rows // 4, MAX_OWN_BINS)))
+    return bins, max(bins, int(min(rows**0.5, MAX_OWN_BINS)))
 
 
 def find_cuts(values: np.ndarray, weights: np.ndarray, bins: tuple[int, int]) -> np.ndarray:

@@ -114,6 +114,12 @@ class Column:
 
     def distinct(self) -> Distinct:
         """The values may repeat, be missing or go unused."""
+        values, codes = self._distinct()
+        if any(issubclass(kind, _TIMES) for kind in set(map(type, values))):
+            values = [_as_number(v) if isinstance(v, _TIMES) else v for v in values]
+        return values, codes
+
+    def _distinct(self) -> Distinct:
         if self._values.dtype.kind != "O" and len(self._values) > FEW_ROWS:
             return _distinct_keys(self._values)
         return self._hashed(self._values.tolist())
@@ -142,7 +148,7 @@ class Labels(Column):
     def numbers(self) -> np.ndarray:
         return self._parsed()
 
-    def distinct(self) -> Distinct:
+    def _distinct(self) -> Distinct:
         return self._encode()
 
 

@@ -35,12 +35,10 @@ class NaiveScorer(Scorer):
         normals: tuple[np.ndarray, DiagonalNormals] | None = None,
     ) -> None:
         """`categories` and `tables` cover the columns that `normals` does not list."""
-        self._numeric, self._normals = normals or (np.empty(0, int), None)
-        self.width, self.log_prior, self.tables = (
-            len(categories) + len(self._numeric),
-            log_prior,
-            tables,
-        )
+        self._numeric = normals[0] if normals else np.empty(0, int)
+        self._normals = normals[1] if normals else None
+        self.width = len(categories) + len(self._numeric)
+        self.log_prior, self.tables = log_prior, tables
         self._categorical = np.delete(np.arange(self.width), self._numeric)
         self._coder = Coder(self._categorical, categories)
 
@@ -124,7 +122,7 @@ class AveragedScorer(NetworkScorer):
         with np.errstate(invalid="ignore", divide="ignore"):
             shares = np.where(totals > -np.inf, np.exp(joints - totals), 1 / len(parents))
             terms = np.zeros((self.width, len(totals)))
-            for parent, share in zip(parents, shares, strict=True):
+            for parent, share in zip(parents.tolist(), shares, strict=True):
                 own = self.by_parent.terms(codes[0], parent)
                 own[parent] -= self.log_prior + np.log(share * len(parents))
                 terms += np.where(share > 0, share * own, 0)

@@ -40,7 +40,7 @@ def _as_array(X: Any) -> np.ndarray:
     if sp.issparse(X):
         raise TypeError("Sparse data was passed for X, but this model needs a dense table.")
     if np.ma.is_masked(X):
-        return np.where(X.mask, np.nan if X.dtype.kind in "iuf" else None, X.data)
+        return np.where(X.mask, np.array(np.nan if X.dtype.kind in "iuf" else None), X.data)
     if not isinstance(X, list | tuple):
         return np.asarray(X)
     # NumPy would turn a number beside a text into text, and a bool beside a number into 0 or 1.
@@ -56,7 +56,7 @@ class Table:
 
     def __init__(self, source: Any, names: Any = None) -> None:
         self._library = library_of(source)
-        self.source = source if self._library else _as_array(source)
+        self.source: Any = source if self._library else _as_array(source)
         self.shape: tuple[int, int] = self.source.shape
         self.names = names
 
