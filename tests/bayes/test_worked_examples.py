@@ -60,6 +60,7 @@ def test_wekas_results(name, wekas, data_file):
     rows = csv.reader((line for line in lines if line and line[0] != "%"), quotechar="'")
     cells = np.array([[None if cell == "?" else cell for cell in row] for row in rows], object)
     X, y, test = cells[:, :-1], cells[:, -1], np.arange(len(cells)) % 3 == 0
+    # Weka fills a gap with the commonest value for TAN, which moves a few rows of vote.
     models = NaiveBayes(smooth_prior=True), NaiveBayes(), AODE(), TAN()
     right = [(m.fit(X[~test], y[~test]).predict(X[test]) == y[test]).sum() for m in models]
     assert right[0] == right[1] == wekas[0]

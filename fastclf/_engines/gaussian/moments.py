@@ -18,6 +18,7 @@ from fastclf._core.blocks import (
     refuse_infinity,
 )
 from fastclf._core.rows import Rows
+from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers
 from fastclf.kernels import moments as kernels
 
@@ -75,7 +76,7 @@ def merged(moments: np.ndarray, other: np.ndarray) -> np.ndarray:
     if moments.shape != other.shape or len(moments) != 3:
         raise ValueError(f"Moments of shape {moments.shape} and {other.shape} cannot be merged.")
     total = np.array(moments, np.float64, order="C")
-    kernels.merge_moments(total, np.require(other, np.float64, "CAW"))
+    kernels.merge_moments(total, for_kernels(other, np.float64))
     return total
 
 
@@ -89,7 +90,7 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, moments: np.ndarray, names: Any) -> "Summary":
         pooled = np.zeros((3, 1, moments.shape[2]))
-        kernels.pool_moments(np.require(moments, np.float64, "CAW"), pooled)
+        kernels.pool_moments(for_kernels(moments, np.float64), pooled)
         if not np.isfinite(pooled).all():
             _refuse_overflow(pooled, names)
         weight, mean, squares = pooled[:, 0]

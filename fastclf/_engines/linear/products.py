@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.blocks import Sparse, block
+from fastclf._core.sparse import for_kernels
 from fastclf.kernels import class_scores
 from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, PANEL, ROWS, STRIP
 from fastclf.kernels.class_sums import Reading, score_sparse
@@ -63,7 +64,7 @@ class Linear:
     """A table of (column, class), and a bias. A centre is subtracted from dense rows first."""
 
     def __init__(self, table: np.ndarray, bias: Any = 0, centre: np.ndarray = _NO_CENTRE) -> None:
-        self.table = np.require(table, np.float64, "CAW")
+        self.table = for_kernels(table, np.float64)
         width, classes = table.shape
         self._bias, self._centre = np.full(classes, bias, np.float64), centre
         self._lanes = LANES if classes <= LANES else PANEL

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.sparse import for_kernels
 from fastclf.kernels.categories import number_keys
 
 FEW_ROWS = 64  # up to here, Python values cost less than a library's call to encode them
@@ -51,7 +52,7 @@ def _distinct_keys(values: np.ndarray) -> Distinct:
     width = -(-values.itemsize // 4)
     if values.itemsize % 4:
         values = values.astype(f"S{4 * width}" if values.dtype.kind == "S" else np.float32)
-    keys = np.require(values, requirements="CAW").view(np.uint32).reshape(len(values), width)
+    keys = for_kernels(values, values.dtype).view(np.uint32).reshape(len(values), width)
     codes, room = np.empty(len(values), np.int32), 1 << 8
     while True:
         firsts = np.empty(room, np.int32)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.blocks import Labelled, accumulate, block, column_name, total_of
+from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers
 from fastclf.kernels.counts import Layout, count_cells, log_conditionals, score_cells
 
@@ -99,7 +100,7 @@ class LogTables:
         if logs.ndim != 2 or len(logs) != layout.starts[-1]:
             raise ValueError("The model's tables do not match its categories.")
         self.layout = layout
-        self.logs = np.require(logs, np.float64, "CAW")
+        self.logs = for_kernels(logs, np.float64)
         steps = len(layout.sizes) + len(layout.edges)
         self.row_seconds = steps * (6e-10 + 1e-10 * logs.shape[1])
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.blocks import Labelled, block
+from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.tables.layout import Budget, LogTables, count, naive_layout
 from fastclf.kernels import counts as kernels
@@ -162,7 +163,7 @@ class ParentScores:
             raise ValueError("The model's tables do not match its categories.")
         self._beginnings = np.where(usable, lengths.cumsum() - lengths, -1)
         self._beginnings[starts[1:] - 1] = -1
-        self._heads, self._logs = (np.require(a, np.float64, "CAW") for a in (heads, logs))
+        self._heads, self._logs = (for_kernels(a, np.float64) for a in (heads, logs))
         self.row_seconds = len(sizes) ** 2 * (4e-10 + 1e-10 * logs.shape[1])
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
