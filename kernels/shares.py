@@ -1,6 +1,6 @@
-"""Smoothed shares of counts. They read (class, column) and write (column, class), as rows score.
+"""Smoothed shares of the counts of events, for a run of columns from `first` on.
 
-Each fills `out` from column `first` on. `alphas` has one entry, or one for each column.
+Counts and results are (class, column). `alphas` covers the run alone.
 """
 
 import numpy as np
@@ -24,34 +24,30 @@ def event_shares(
     first: int,
     out: np.ndarray,
 ) -> None:
-    """(count + alpha) / total; unless `everyone` is empty, with the other classes' count."""
-    step = np.uint64(len(alphas) > 1)
+    """(count + alpha) / total; unless `everyone` is empty, its inverse for the other classes."""
+    everyone = everyone[first:]
     for c in range(len(counts)):
-        own, total = counts[c, first:], totals[c]
-        for j in range(len(out)):
-            at = np.uint64(first + j)
-            count = everyone[at] - own[j] if len(everyone) else own[j]
-            out[j, c] = _share(count + alphas[at * step], total)
+        own, shares, total = counts[c, first:], out[c], totals[c]
+        for j in range(len(shares)):
+            if len(everyone):
+                shares[j] = 1 / _share(everyone[j] - own[j] + alphas[j], total)
+            else:
+                shares[j] = _share(own[j] + alphas[j], total)
 
 
 @kernel
 def event_rates(
-    counts: np.ndarray,
-    trials: np.ndarray,
-    alphas: np.ndarray,
-    first: int,
-    on: np.ndarray,
-    off: np.ndarray,
+    counts: np.ndarray, trials: np.ndarray, alphas: np.ndarray, first: int, out: np.ndarray
 ) -> None:
     """The chances of on and of off; even for no trial. `trials` may have one column for all."""
-    alpha_step, trial_step = np.uint64(len(alphas) > 1), np.uint64(trials.shape[1] > 1)
+    varies = trials.shape[1] > 1
     for c in range(len(counts)):
-        own = counts[c, first:]
+        own, on, off = counts[c, first:], out[0, c], out[1, c]
+        each, common = trials[c, first * varies :], trials[c, 0]
         for j in range(len(on)):
-            at = np.uint64(first + j)
-            tried, alpha = larger(trials[c, at * trial_step], 0.0), alphas[at * alpha_step]
-            alpha = alpha if tried + alpha > 0 else 1.0
+            tried = larger(each[j] if varies else common, 0.0)
+            alpha = alphas[j] if tried + alphas[j] > 0 else 1.0
             rest = tried - own[j]
             rest = rest if rest > 1e-12 * tried else 0.0  # weights were summed in another order
-            on[j, c] = _share(own[j] + alpha, tried + 2 * alpha)
-            off[j, c] = _share(rest + alpha, tried + 2 * alpha)
+            on[j] = _share(own[j] + alpha, tried + 2 * alpha)
+            off[j] = _share(rest + alpha, tried + 2 * alpha)

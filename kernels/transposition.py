@@ -7,9 +7,10 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.jit import kernel
-from fastclf.kernels.vectors import I32, I64, Emitter, Value, emitted
+from fastclf.kernels.vectors import I32, I64, Emitter, Value, emitted, smaller
 
 _SIDE = 8
+_BAND = 128  # rows that stay in cache until they are full
 
 
 @emitted(types.void)
@@ -36,10 +37,16 @@ def _turn_square(
 @kernel
 def transpose(columns: np.ndarray, first: int, out: np.ndarray) -> None:
     """out[:] = columns[:, first:first + len(out)].T"""
-    height, width = len(out) & -_SIDE, len(columns) & -_SIDE
-    for left in range(0, width, _SIDE):
-        for top in range(0, height, _SIDE):
-            _turn_square(columns, first + top, out, top, left)
-    for j in range(len(columns)):
-        for i in range(height if j < width else 0, len(out)):
-            out[np.uint64(i), j] = columns[j, np.uint64(first + i)]
+    height, width = out.shape
+    if height < _SIDE or width < _SIDE:
+        for j in range(width):
+            values = columns[j, first:]
+            for i in range(height):
+                out[i, j] = values[i]
+        return
+    for band in range(0, height, _BAND):
+        for column in range(0, width, _SIDE):
+            for row in range(band, smaller(band + _BAND, height), _SIDE):
+                # The last squares overlap their neighbours.
+                top, left = smaller(row, height - _SIDE), smaller(column, width - _SIDE)
+                _turn_square(columns, first + top, out, top, left)

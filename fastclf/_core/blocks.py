@@ -132,6 +132,15 @@ class Labelled(NamedTuple):
         return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
+def cleared(state: np.ndarray) -> np.ndarray:
+    """Zeros for a thread to add to.
+
+    A page of np.zeros that is read before it is written faults twice, and stops the other cores.
+    """
+    state.fill(0)
+    return state
+
+
 def accumulate(
     source: np.ndarray,
     known: Labelled,
@@ -151,7 +160,7 @@ def accumulate(
     step = max(1, (1 << 19) // row_bytes, min(64 * known.classes, (1 << 24) // row_bytes))
 
     def run(stripe: slice) -> np.ndarray:
-        state = np.zeros(shape)
+        state = cleared(np.empty(shape))
         for start in range(stripe.start, stripe.stop, step):
             if workers.stop[0]:
                 break

@@ -7,7 +7,7 @@ from typing import Any
 from fastclf._core.plotting import axes
 
 Point = tuple[float, float]
-_LEFT, _RIGHT, _BOTTOM, _TOP = (0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)
+_LEFT, _RIGHT, _BOTTOM, _TOP = (0.0, 0.5), (1.0, 0.5), (0.5, 0.0), (0.5, 1.0)
 
 
 def _in_layers(parents: list[list[int]]) -> list[Point]:

@@ -13,6 +13,7 @@ from fastclf._core.blocks import (
     Labelled,
     Sparse,
     accumulate,
+    cleared,
     column_name,
     parts_of,
     refuse_infinity,
@@ -38,10 +39,11 @@ def _dense_moments(source: np.ndarray, known: Labelled, workers: Workers) -> np.
 
 
 def _sparse_moments(source: Sparse, known: Labelled, workers: Workers) -> np.ndarray:
-    moments, members = np.zeros((3, known.classes, source.shape[1])), known.members()
+    moments, members = np.empty((3, known.classes, source.shape[1])), known.members()
 
     def fill(label: int) -> None:
-        stored = np.zeros(source.shape[1])
+        stored = cleared(np.empty(source.shape[1]))
+        cleared(moments[:, label])
         kernels.sparse_moments(source.parts, members[label], known.weights, label, stored, moments)
         workers.advance(len(members[label]))
 

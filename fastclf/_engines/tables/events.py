@@ -10,6 +10,8 @@ from fastclf._core.blocks import (
     Labelled,
     Sparse,
     accumulate,
+    block,
+    cleared,
     parts_of,
     refuse_infinity,
     refuse_values,
@@ -22,9 +24,10 @@ from fastclf._engines.scoring import Job, Scorer
 from fastclf.kernels import class_sums as sums
 from fastclf.kernels.class_sums import Reading
 from fastclf.kernels.shares import event_rates, event_shares
+from fastclf.kernels.transposition import transpose
 
 _STAGED = 256
-_CHUNK_CELLS = 1 << 15
+_CHUNK_CELLS = 1 << 16
 _OWN = np.empty(0)
 _GAPS = sums.MISSING, 0.0
 
@@ -64,11 +67,10 @@ def _sum_part(
 
     if not isinstance(source, Sparse):
         return total_of(accumulate(source, known, shape, add, workers)), any(gaps)
-    totals = np.zeros(shape)
+    totals = np.empty(shape)
 
     def add_class(task: tuple[np.ndarray, np.ndarray]) -> None:
-        members, total = task
-        staged = np.empty(_STAGED)
+        members, total, staged = task[0], cleared(task[1]), np.empty(_STAGED)
         found = sums.sum_sparse(source.parts, members, known.weights, read(source), staged, total)
         gaps.append(events.check(found, source))
         workers.advance(len(members))
@@ -94,11 +96,29 @@ def class_sums(
     return totals, missing
 
 
-def _by_chunks(fill: Callable[[slice], Any], shape: tuple[int, ...], workers: Workers) -> None:
-    """Run `fill` on runs of columns of a (class, column) array that stay in cache."""
-    chunks = spans(shape[1], max(1, _CHUNK_CELLS // shape[0]))
+def _turned_logs(
+    fill: Callable[[np.ndarray, int, np.ndarray], Any],
+    alpha: Any,
+    shape: tuple[int, ...],
+    workers: Workers,
+) -> np.ndarray:
+    """Logs as (plane, column, class), of shares of `shape`, which is (plane, class, column).
+
+    fill(alphas, first column, out) gives the shares of a run of columns that stays in cache.
+    """
+    planes, classes, width = shape
+    logs, size = np.empty((planes, width, classes)), min(width, max(8, _CHUNK_CELLS // classes))
+    common = None if np.ndim(alpha) else np.full(size, alpha)
+
+    def run(span: slice) -> None:
+        shares = np.empty((planes, classes, span.stop - span.start))
+        fill(alpha[span] if common is None else common, span.start, shares)
+        for plane, out in zip(np.log(shares, out=shares), logs, strict=True):
+            transpose(block(plane), 0, out[span])
+
     with np.errstate(divide="ignore"):
-        workers.map(fill, chunks, shape[0] * shape[1] * 3e-9)
+        workers.map(run, spans(width, size), logs.size * 2e-9)
+    return logs
 
 
 def log_shares(
@@ -108,21 +128,17 @@ def log_shares(
 
     Given the counts of `everyone`, it is minus that of all the other classes.
     """
-    alphas, logs = np.array(alpha, np.float64, ndmin=1), np.empty(counts.shape[::-1])
     with np.errstate(over="ignore", invalid="ignore"):
         totals = np.einsum("cj->c", counts)
         totals = totals.sum() - totals if len(everyone) else totals
-        totals += alphas.sum() * (len(logs) // len(alphas))
+        totals += alpha.sum() if np.ndim(alpha) else alpha * counts.shape[1]
     if not np.isfinite(totals).all():
         raise ValueError("The counts in X are too large: their sum overflows.")
 
-    def fill(span: slice) -> None:
-        event_shares(counts, everyone, alphas, totals, span.start, part := logs[span])
-        np.log(part, out=part)
-        if len(everyone):
-            np.negative(part, out=part)
+    def fill(alphas: np.ndarray, first: int, out: np.ndarray) -> None:
+        event_shares(counts, everyone, alphas, totals, first, out[0])
 
-    _by_chunks(fill, counts.shape, workers)
+    logs = _turned_logs(fill, alpha, (1, *counts.shape), workers)[0]
     if not totals.all():
         logs[:, totals == 0] = np.log(len(logs)) * (1 if len(everyone) else -1)
     return logs
@@ -152,16 +168,7 @@ def complement_weights(
 
 def log_rates(counts: np.ndarray, trials: np.ndarray, alpha: Any, workers: Workers) -> np.ndarray:
     """(2, column, class): the smoothed log chances of on and of off; even for no trial."""
-    alphas, logs = np.array(alpha, np.float64, ndmin=1), np.empty((2, *counts.shape[::-1]))
-
-    def fill(span: slice) -> None:
-        parts = logs[0, span], logs[1, span]
-        event_rates(counts, trials, alphas, span.start, *parts)
-        for part in parts:
-            np.log(part, out=part)
-
-    _by_chunks(fill, counts.shape, workers)
-    return logs
+    return _turned_logs(partial(event_rates, counts, trials), alpha, (2, *counts.shape), workers)
 
 
 def _split_infinite(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

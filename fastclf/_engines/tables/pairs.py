@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.blocks import Labelled, block
+from fastclf._core.blocks import Labelled, block, cleared
 from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.tables.layout import Budget, LogTables, count, naive_layout
@@ -57,11 +57,11 @@ class PairCounter:
         order = np.full(64 * words[-1], -1)
         for rows, word in zip(members, words, strict=False):
             order[64 * word : 64 * word + len(rows)] = rows
-        bits = np.zeros((words[-1], self.layout.starts[-1]), np.int64)
+        bits = np.empty((words[-1], self.layout.starts[-1]), np.int64)
 
         def mark(span: slice) -> None:
             rows = order[64 * span.start : 64 * span.stop]
-            kernels.mark_rows(self._codes, rows, self.layout, bits[span])
+            kernels.mark_rows(self._codes, rows, self.layout, cleared(bits[span]))
 
         workers.map_rows(mark, len(bits), 64 * 8 * self._codes.shape[1])
         return block(bits.T), words
@@ -79,7 +79,7 @@ class PairCounter:
         def run(parent: int) -> Any:
             first = parent + 1 if later_only else 0
             slots = starts[-1] - (starts[first] if later_only else sizes[parent] + 1)
-            counts = np.zeros((sizes[parent], slots, known.classes))
+            counts = cleared(np.empty((sizes[parent], slots, known.classes)))
             if marked is not None:
                 own = starts[parent], starts[parent + 1]
                 kernels.count_shared_bits(*marked, own, starts[first], counts)
