@@ -148,6 +148,10 @@ def _numeric(X: Any, name: str) -> Any:
         if X.dtype.kind not in "biuf":
             raise ValueError(f"Complex data not supported: {name} has dtype {X.dtype}.")
         return X
+    if hasattr(X, "iloc") and _is_frame(X):  # check_array takes longer than a small prediction
+        dtypes = set(X.dtypes.to_numpy())
+        if dtypes and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+            return np.asarray(X.to_numpy(np.result_type(*dtypes)))
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Fill them or drop their rows first.")
     if X is None or isinstance(X, str):
@@ -204,10 +208,19 @@ def training_rows(estimator: Any, X: Any, allow_nan: bool = False) -> Rows:
     return rows
 
 
+def _has_fitted_names(estimator: Any, X: Any) -> bool:
+    """Whether X plainly has the estimator's column names, or neither has any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or not _is_frame(X):
+        return names is None and not _is_frame(X)
+    headers = X.columns.tolist() if hasattr(X, "iloc") else getattr(X, "column_names", X.columns)
+    return list(headers) == names.tolist()
+
+
 def query_rows(estimator: Any, X: Any, allow_nan: bool = False) -> Rows:
     """Check that the estimator is fitted, and that X has the columns it was fitted on."""
     estimator._check_fitted()
-    if _is_frame(X) or hasattr(estimator, "feature_names_in_"):
+    if not _has_fitted_names(estimator, X):
         validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=False)
     rows, width = as_rows(X, allow_nan=allow_nan), estimator.n_features_in_
     if rows.shape[1] != width:
