@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
+    from fastclf.bayes import *  # noqa: F403
     from fastclf.ensemble import *  # noqa: F403
     from fastclf.metrics import *  # noqa: F403
+    from fastclf.naive_bayes import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
     from fastclf.storage import *  # noqa: F403
     from fastclf.svm import *  # noqa: F403
@@ -17,9 +19,26 @@ if TYPE_CHECKING:
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
+    "bayes": [
+        "AODE",
+        "SPODE",
+        "TAN",
+        "BayesNetClassifier",
+        "GaussianBayes",
+        "MinimumRiskClassifier",
+    ],
     "datasets": [],
     "ensemble": ["AdaBoostClassifier"],
     "metrics": ["pairwise_distances"],
+    "naive_bayes": [
+        "BernoulliNB",
+        "CategoricalNB",
+        "ComplementNB",
+        "Explanation",
+        "GaussianNB",
+        "MultinomialNB",
+        "NaiveBayes",
+    ],
     "neighbors": [
         "KNeighborsClassifier",
         "KNeighborsClassifierCV",
