@@ -6,7 +6,7 @@ import tempfile
 
 from bench.timing import child_environment
 
-CLASSIFIERS = ["KNeighborsClassifier"]
+CLASSIFIERS = ["KNeighborsClassifier", "SVC", "LinearSVC", "AdaBoostClassifier", "GaussianNB"]
 
 # Smooth bytes of CIFAR's size, so that the kernels of the main job are the ones compiled.
 _PROGRAM = """

@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 from sklearn.datasets import load_digits
 
-_CLASSIFIERS = {"KNeighborsClassifier": "neighbors"}
+_CLASSIFIERS = {
+    "KNeighborsClassifier": "neighbors",
+    "SVC": "svm",
+    "AdaBoostClassifier": "ensemble",
+    "MultinomialNB": "naive_bayes",
+}
 _RUNS = 7
 
 

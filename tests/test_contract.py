@@ -275,16 +275,24 @@ def test_ctrl_c_stops_a_long_call(subject, estimator, fitted, data):
     if subject.slow is None:
         pytest.skip("has no long calls")
     call, threads = subject.slow(estimator), threading.active_count()
-    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    ended = threading.Event()
+
+    def press():
+        """Again and again, since Python drops one that falls in a finaliser or a callback."""
+        seconds = 0.5
+        while not ended.wait(seconds):
+            os.kill(os.getpid(), signal.SIGINT)
+            seconds = 5
+
     # A shell starts background jobs with Ctrl-C ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer.start()
+    (user := threading.Thread(target=press)).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             call()
     finally:
-        timer.cancel()
-        timer.join()
+        ended.set()
+        user.join()
         signal.signal(signal.SIGINT, handler)
     for _ in range(100):
         if threading.active_count() > threads:

@@ -79,6 +79,11 @@ N_JOBS = NONE | Rule(
     "an int other than 0", lambda value: isinstance(value, Integral) and value != 0
 )
 VERBOSE = BOOLEAN | integer(0)
+SEED = (
+    NONE
+    | Rule("an int in [0, 2**32)", lambda value: integer(0).allows(value) and value < 2**32)
+    | instance("a RandomState", np.random.RandomState)
+)
 SPLITS = (
     NONE
     | integer(2)

@@ -11,9 +11,9 @@ from sklearn.utils import get_tags
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import Rule
+from fastclf._core.state import ANY_KIND, CheckedState
 from fastclf._core.targets import encode_labels
 from fastclf._engines.tables.table import headers_of, library_of
-from fastclf.naive_bayes._state import ANY_KIND, CheckedState
 
 _CLASSIFIER = Rule(
     "a classifier with predict_proba",

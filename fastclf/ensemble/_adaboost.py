@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from fastclf._core import plotting
 from fastclf._core.estimator import Estimator, fits
-from fastclf._core.parameters import NONE, POSITIVE, Rule, integer, number, one_of
+from fastclf._core.parameters import NONE, POSITIVE, SEED, Rule, integer, number, one_of
 from fastclf._core.rows import MAX_LENGTH, Rows, query_rows, training_rows
 from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
@@ -85,7 +85,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         "loss": one_of("exponential", "log"),
         "criterion": NONE | _settings.CRITERION,
         "target_error": NONE | number(0, 1, "[]"),
-        "random_state": _settings.SEED,
+        "random_state": SEED,
     }
 
     def __init__(

@@ -8,11 +8,11 @@ from sklearn.base import ClassifierMixin, clone
 from fastclf._core.blocks import UNWEIGHTED, Labelled, spread
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.rows import as_rows, query_rows, training_rows
+from fastclf._core.state import CheckedState
 from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
 from fastclf._engines import scoring
 from fastclf._engines.tables.table import Table, query_table, training_table
-from fastclf.naive_bayes._state import CheckedState
 
 Statistics = TypeVar("Statistics")
 

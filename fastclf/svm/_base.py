@@ -10,8 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclf._core.estimator import Estimator
 from fastclf._core.parameters import BOOLEAN, CALLABLE, POSITIVE, Rule, integer, number, one_of
-from fastclf._core.rows import Rows, query_rows
+from fastclf._core.rows import MAX_LENGTH, Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
+from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.dual.pairs import MOST_CLASSES
 from fastclf._engines.dual.problems import MEGABYTE, Settings
@@ -33,10 +34,6 @@ DEGREE = Rule("an int in [0, 2**31)", lambda value: integer(0).allows(value) and
 _BATCH_BYTES = 1 << 24
 
 
-def _is_array(value: Any, ndim: int, kind: str) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == ndim and value.dtype.kind == kind
-
-
 def _public_sparse(matrix: Any) -> Any:
     matrix = sp.csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sort_indices()
@@ -52,7 +49,7 @@ class Found(NamedTuple):
     centre: np.ndarray | None  # the origin for which the intercepts hold
 
 
-class KernelMachine(Estimator):
+class KernelMachine(CheckedState):
     """`_dual_coef_` has LIBSVM's signs. The kernel's parameters are copied at fit."""
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -130,36 +127,38 @@ class KernelMachine(Estimator):
     def _mixture(self) -> Mixture:
         raise NotImplementedError
 
+    def _check_loaded(self) -> None:
+        self._expect("_n_support", None, kinds="i")
+        counts, total = self._n_support, sum(self._n_support.tolist())
+        self._require(0 < len(counts) <= MOST_CLASSES and counts.min() >= 0, "_n_support")
+        self._expect("_dual_coef_", max(1, len(counts) - 1), total)
+        is_given = self._kernel == "precomputed"
+        self._expect_indices("support_", self.n_features_in_ if is_given else MAX_LENGTH, total)
+        self._expect("intercept_", self._mixture().outputs)
+        if self._kernel not in ("precomputed", "callable"):
+            self._require(NAMED_KERNELS.allows(self._kernel), "_kernel")
+            self._require(DEGREE.allows(self._degree), "_degree")
+            shape = getattr(self._support_rows, "shape", ())
+            self._require(shape == (total, self.n_features_in_), "_support_rows")
+
     def _derive(self) -> Expansion:
         function = Function(self._kernel, self._gamma, self._coef0, self._degree)
-        coef, counts, rows = self._dual_coef_, self._n_support, self._support_rows
-        self._expect(_is_array(coef, 2, "f") and _is_array(counts, 1, "i"))
-        self._expect(0 < len(counts) <= MOST_CLASSES and len(coef) == max(1, len(counts) - 1))
-        self._expect(counts.min() >= 0 and sum(counts.tolist()) == coef.shape[1])
-        self._expect(_is_array(self.support_, 1, "i") and len(self.support_) == coef.shape[1])
+        rows = self._support_rows
         if self._kernel not in ("precomputed", "callable"):
-            self._expect(NAMED_KERNELS.allows(self._kernel) and DEGREE.allows(self._degree))
-            self._expect(getattr(rows, "shape", ()) == (coef.shape[1], self.n_features_in_))
             rows = Rows(checked_csr(rows) if sp.issparse(rows) else rows, checked=True).read()
-        mixture = self._mixture()
-        self._expect(np.shape(self.intercept_) == (mixture.outputs,))
-        return Expansion(rows, function, mixture)
-
-    def _expect(self, holds: Any) -> None:
-        if not holds:
-            raise ValueError(f"The internal representation of {type(self).__name__} was altered.")
+        return Expansion(rows, function, self._mixture())
 
     def _queries(self, X: Any) -> Rows:
         self._check_fitted()
         if self._kernel != "callable":
             return query_rows(self, X)
-        self._expect(callable(self.kernel))
+        self._require(callable(self.kernel), "kernel")
         rows = query_rows(self, X) if hasattr(self, "n_features_in_") else as_items(X)
         rows.source = callable_items(rows, X)
         return rows
 
     def _sums_of_given(self, values: np.ndarray, columns: np.ndarray, workers: Workers) -> Any:
-        self._expect(((columns >= 0) & (columns < values.shape[1])).all())
+        self._require(((columns >= 0) & (columns < values.shape[1])).all(), "support_")
         gram, members = StoredGram(values, AS_GIVEN), np.arange(len(values))
         return self._derived.mixture.apply(gram, members, columns.astype(np.int64), workers)
 

@@ -10,8 +10,9 @@ from sklearn.utils.metaestimators import available_if
 
 from fastclf._core.class_weights import CLASS_WEIGHT, WeighedLabels, weigh_labels
 from fastclf._core.estimator import fits
-from fastclf._core.parameters import BOOLEAN, NONE, Rule, instance, integer, one_of
+from fastclf._core.parameters import BOOLEAN, SEED, Rule, one_of
 from fastclf._core.rows import Rows
+from fastclf._core.state import ANY_KIND
 from fastclf._core.targets import check_labels
 from fastclf._core.workers import Workers
 from fastclf._engines.dual.calibration import calibrate, deal_folds
@@ -24,7 +25,6 @@ from fastclf.svm._base import Found, KernelMachine
 from fastclf.svm._training import Training, checked_input, checked_weights
 from fastclf.svm._voting import class_scores, probabilities, winners
 
-RANDOM_STATE = NONE | integer(0) | instance("a RandomState", np.random.RandomState)
 _SMALLEST_ODDS = 1e-14  # log odds below this round to a probability of exactly one half
 
 
@@ -93,7 +93,7 @@ class SVC(ClassifierMixin, KernelMachine):
         "class_weight": CLASS_WEIGHT,
         "decision_function_shape": one_of("ovr", "ovo"),
         "break_ties": BOOLEAN,
-        "random_state": RANDOM_STATE,
+        "random_state": SEED,
     }
 
     def __init__(
@@ -192,9 +192,11 @@ class SVC(ClassifierMixin, KernelMachine):
         return -1 if len(self._n_support) == 2 else 1
 
     def _mixture(self) -> Mixture:
-        self._expect(len(self._n_support) > 1 and np.shape(self.classes_) == self._n_support.shape)
+        self._require(len(self._n_support) > 1, "_n_support")
+        self._expect("classes_", len(self._n_support), kinds=ANY_KIND)
         mixture = pair_mixture(self._dual_coef_, self._n_support)
-        self._expect(np.shape(self.probA_) == np.shape(self.probB_) in ((0,), (mixture.outputs,)))
+        for name in ("probA_", "probB_"):
+            self._expect(name, mixture.outputs if np.size(self.probA_) else 0)
         return mixture
 
     def _odds(self, margins: np.ndarray) -> np.ndarray:

@@ -8,14 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclf._core.class_weights import CLASS_WEIGHT, WeighedLabels, weigh_labels
 from fastclf._core.estimator import Estimator, fits
-from fastclf._core.parameters import BOOLEAN, POSITIVE, Rule, integer, one_of
+from fastclf._core.parameters import BOOLEAN, POSITIVE, SEED, Rule, integer, one_of
 from fastclf._core.rows import training_rows
 from fastclf._core.targets import check_labels, check_weights
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.hinge import Fit, JointSolver, LassoSolver, Options, RidgeSolver
 from fastclf._engines.linear.scores import read_unsorted
 from fastclf._linear_classifier import LinearClassifier
-from fastclf.svm._classifier import RANDOM_STATE
 from fastclf.svm._training import narrowest
 
 _SECONDS_PER_CELL = 5e-9  # for a typical solve
@@ -74,7 +73,7 @@ class LinearSVC(LinearClassifier):
         "fit_intercept": BOOLEAN,
         "intercept_scaling": POSITIVE,
         "class_weight": CLASS_WEIGHT,
-        "random_state": RANDOM_STATE,
+        "random_state": SEED,
         "max_iter": integer(0),
     }
 
@@ -133,7 +132,7 @@ class LinearSVC(LinearClassifier):
         seed = self.random_state
         seed = seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed or 0
         bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
-        return Options(bias, float(self.tol), int(min(self.max_iter, 2**40)), int(seed) % 2**32)
+        return Options(bias, float(self.tol), int(min(self.max_iter, 2**40)), int(seed))
 
     def _seconds(self, rows: Any, problems: int) -> float:
         """A typical fit's time, or more where a hard one would leave Ctrl-C unheard."""

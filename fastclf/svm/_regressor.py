@@ -87,7 +87,7 @@ class SVR(RegressorMixin, KernelMachine):
         self._report(solver.worst_gap, self.n_iter_)
 
     def _mixture(self) -> Mixture:
-        self._expect(len(self._n_support) == 1)
+        self._expect("_n_support", 1, kinds="i")
         starts = np.append(0, self._n_support)
         return Mixture(self._dual_coef_, starts, np.zeros((1, 1), np.int32), 1)
 

@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, compute_sample_weight
 
-from fastclf._core.parameters import NONE, Rule, instance, integer, number, one_of
+from fastclf._core.parameters import NONE, SEED, Rule, instance, integer, number, one_of
 from fastclf._core.rows import MAX_LENGTH
 from fastclf._engines.splits.growth import LIGHTEST, Limits
 
 CRITERION = one_of("gini", "entropy", "log_loss", "error")
-SEED = (
-    NONE
-    | Rule("an int in [0, 2**32)", lambda value: integer(0).allows(value) and value < 2**32)
-    | instance("a RandomState", np.random.RandomState)
-)
 
 
 def _fraction(ends: str) -> Rule:

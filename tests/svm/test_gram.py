@@ -5,12 +5,12 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from svm_twins import gram, overlapping
 
 from fastclf import SVC
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.choice import training_gram
+from svm_twins import gram, overlapping
 
 FORMS = {
     "bytes": lambda X: (X * 255).astype(np.uint8),

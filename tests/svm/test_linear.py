@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm as liblinear
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-from svm_twins import overlapping
 
 from fastclf import LinearSVC
+from svm_twins import overlapping
 
 KINDS = {"squared hinge": {}, "hinge": {"loss": "hinge"}, "L1": {"penalty": "l1"}}
 

@@ -6,6 +6,9 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import svm as libsvm
+
+from fastclf import SVC, SVR
+from fastclf._core import workers
 from svm_twins import (
     assert_optimal,
     assert_svc_optimal,
@@ -14,9 +17,6 @@ from svm_twins import (
     model_gram,
     overlapping,
 )
-
-from fastclf import SVC, SVR
-from fastclf._core import workers
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import log_loss
 from sklearn.svm import SVC as LIBSVM
-from svm_twins import overlapping
 
 from fastclf import SVC
 from fastclf.kernels.duels import couple, fit_sigmoids
+from svm_twins import overlapping
 
 
 @given(st.integers(5, 150), st.integers(2, 5), st.sampled_from([1e-3, 1, 100]), st.integers(0, 99))

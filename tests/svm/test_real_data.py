@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import MinMaxScaler
-from svm_twins import assert_svc_optimal, model_gram
 
 from fastclf import SVC
+from svm_twins import assert_svc_optimal, model_gram
 
 
 def test_cifar(cifar):

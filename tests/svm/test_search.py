@@ -4,9 +4,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
-from svm_twins import overlapping
 
 from fastclf import SVC, SVCCV
+from svm_twins import overlapping
 
 CS = [10, 0.1, 1]
 

@@ -13,9 +13,9 @@ from sklearn import svm as libsvm
 from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
-from svm_twins import assert_svc_optimal, dense, gram, overlapping
 
 from fastclf import SVC, SVR
+from svm_twins import assert_svc_optimal, dense, gram, overlapping
 
 
 def column(*values):
@@ -218,5 +218,5 @@ def test_an_altered_model_is_refused_at_load(name, alter):
     model = SVC().fit(sp.csr_array(X), np.arange(30) % 3)
     assert dense(model.support_vectors_).shape[1] == 5
     setattr(model, name, alter(getattr(model, name)))
-    with pytest.raises(ValueError, match=r"altered|malformed"):
+    with pytest.raises(ValueError, match=r"damaged|malformed"):
         pickle.loads(pickle.dumps(model))

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastclf._core.blocks import block
+from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.workers import spans
-from fastclf._engines.linear.products import aligned_zeros, round_up
 from fastclf.kernels.class_scores import PANEL, ROWS, STRIP, whitened_squares
 
 _BATCH_CELLS = 1 << 21
@@ -108,7 +108,7 @@ class Dense(Covariance):
     @cached_property
     def _panels(self) -> np.ndarray:
         width = len(self._root)
-        panels = aligned_zeros(-(-width // PANEL), width, PANEL)
+        panels = aligned_zeros((-(-width // PANEL), width, PANEL))
         for panel, span in zip(panels, spans(width, PANEL), strict=True):
             panel[: span.stop, : span.stop - span.start] = self._root[: span.stop, span]
         return panels

@@ -1,12 +1,12 @@
 """rows @ table, for dense or sparse rows and a table with one column a class."""
 
-import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastclf._core.blocks import Sparse, block
+from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.sparse import for_kernels
 from fastclf.kernels import class_scores
 from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, PANEL, ROWS, STRIP
@@ -17,22 +17,10 @@ _TILE_OVERHEAD = 100  # instructions that sum a tile's lanes
 _ROW_OVERHEAD = 30  # and that stage a row by itself
 
 
-def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Zeros that begin on a cache line, so that no vector load spans two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 8)
-    start = -memory.__array_interface__["data"][0] % 64 // 8
-    return memory[start : start + size].reshape(shape)
-
-
 def packed(*planes: np.ndarray) -> np.ndarray:
     """Arrays of (class, column) as one model for the kernels of `class_scores`."""
     classes, width = planes[0].shape
-    model = aligned_zeros(len(planes), round_up(classes, CLASSES), round_up(width, LANES))
+    model = aligned_zeros((len(planes), round_up(classes, CLASSES), round_up(width, LANES)))
     for target, plane in zip(model, planes, strict=True):
         target[:classes, :width] = plane
     return model
@@ -40,7 +28,7 @@ def packed(*planes: np.ndarray) -> np.ndarray:
 
 def tile_room(count: int, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`staged` and `out` for those kernels."""
-    return aligned_zeros(ROWS, BLOCK), np.zeros((round_up(count, ROWS), model.shape[1]))
+    return aligned_zeros((ROWS, BLOCK)), np.zeros((round_up(count, ROWS), model.shape[1]))
 
 
 def piece_of(source: Any, span: slice) -> Any:
@@ -79,7 +67,7 @@ class Linear:
     @cached_property
     def _panels(self) -> tuple[np.ndarray, np.ndarray]:
         lines = np.concatenate([self.table, self._bias[None]])
-        panels = aligned_zeros(-(-lines.shape[1] // self._lanes), len(lines), self._lanes)
+        panels = aligned_zeros((-(-lines.shape[1] // self._lanes), len(lines), self._lanes))
         for p, panel in enumerate(panels):
             part = lines[:, p * self._lanes : (p + 1) * self._lanes]
             panel[:, : part.shape[1]] = part

@@ -1,4 +1,4 @@
-"""rows @ coef.T, for rows in the kernels' form."""
+"""rows @ coef.T, straight from `coef`, which users may change. `products` packs fixed tables."""
 
 from typing import Any
 

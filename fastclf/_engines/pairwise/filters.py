@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf._engines.pairwise.packing import aligned_zeros, new_strip, round_up
+from fastclf._core.buffers import aligned_zeros, round_up
+from fastclf._engines.pairwise.packing import new_strip
 from fastclf._engines.pairwise.requests import Request
 from fastclf.kernels.codes import Coded
 from fastclf.kernels.cpu import PATH

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fastclf._core.buffers import round_up
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.choice import dense_if_faster
 from fastclf._engines.pairwise.metrics import Measure
-from fastclf._engines.pairwise.packing import round_up
 from fastclf._engines.pairwise.tables import FEWEST_TILED, table_for
 
 _BLOCK_VALUES = 1 << 19  # of the packed side

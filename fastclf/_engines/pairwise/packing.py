@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.buffers import CACHE_LINE, aligned_zeros, round_up
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.tiles import (
     STRIP_ROWS,
@@ -14,22 +15,7 @@ from fastclf.kernels.tiles import (
     sum_pairs,
 )
 
-_CACHE_LINE = 64
 _NOTHING = np.empty(0)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
-    return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
 def pack(term: type[Panels], rows: np.ndarray) -> Panels:
@@ -56,7 +42,7 @@ def pack(term: type[Panels], rows: np.ndarray) -> Panels:
 def new_strip(panels: Panels) -> np.ndarray:
     """Room to stage rows for these panels. Each thread needs its own."""
     dtype = panels.values.dtype
-    line = _CACHE_LINE // dtype.itemsize
+    line = CACHE_LINE // dtype.itemsize
     width = round_up(panels.values.shape[1] * TILES[type(panels)].step, line)
     # An odd number of cache lines keeps the rows of a tile out of one cache set.
     return aligned_zeros((STRIP_ROWS, (width // line | 1) * line), dtype)

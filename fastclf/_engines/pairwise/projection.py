@@ -12,10 +12,11 @@ import math
 import numpy as np
 import scipy.fft
 
+from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.frames import Frame
-from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, pack, pair_sums, round_up
+from fastclf._engines.pairwise.packing import as_stored, pack, pair_sums
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, encode
 from fastclf.kernels.dense import ROW_MULTIPLE, orthonormalise
 from fastclf.kernels.tiles import CODE_ZERO, CodeProducts

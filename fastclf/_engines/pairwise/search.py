@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.buffers import round_up
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers, spans
-from fastclf._engines.pairwise.packing import round_up
 from fastclf._engines.pairwise.requests import Index, Request, new_best
 from fastclf.kernels.topk import NO_ROW, Best, Groups, gather_found, sort_best
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.buffers import round_up
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.metrics import Measure
-from fastclf._engines.pairwise.packing import round_up
 from fastclf._engines.pairwise.tables import table_for
 from fastclf.kernels.votes import EXPONENTIAL, GAUSSIAN, Densities, add_windows
 

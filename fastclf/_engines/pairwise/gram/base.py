@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.buffers import round_up
 from fastclf._core.workers import Workers, spans
-from fastclf._engines.pairwise.packing import round_up
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.gram import (
     DECAY,

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
-from fastclf._engines.pairwise.packing import aligned_zeros, as_stored, new_strip, pack, round_up
+from fastclf._engines.pairwise.packing import as_stored, new_strip, pack
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.gram import (
     OUTPUT_LANES,

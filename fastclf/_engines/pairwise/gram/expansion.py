@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.buffers import round_up
 from fastclf._core.rows import as_bytes
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.linear.scores import linear_scores
@@ -20,7 +21,6 @@ from fastclf._engines.pairwise.gram.choice import (
 )
 from fastclf._engines.pairwise.gram.dense import DenseGram, SpareStrips
 from fastclf._engines.pairwise.gram.others import SparseGram
-from fastclf._engines.pairwise.packing import round_up
 from fastclf.kernels.gram import OUTPUT_LANES, Weights
 
 _FLOAT32_ERROR = 1e-4  # of an output, with room to spare

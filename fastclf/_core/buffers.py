@@ -1,0 +1,19 @@
+"""Memory in the sizes and places that vector kernels need."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+CACHE_LINE = 64
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = np.dtype(dtype).itemsize * math.prod(shape)
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % CACHE_LINE)
