@@ -25,7 +25,7 @@ def majority(y, neighbours):
 
 
 def lowest(table):
-    return np.argpartition(table, K, axis=1)[:, :K]
+    return np.argpartition(table, K, axis=1)[:, :K].copy()  # a view would keep the whole table
 
 
 def in_blocks(function, Q, threads):
