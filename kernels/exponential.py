@@ -1,31 +1,51 @@
 """An exponential that vectorises, which the C library's does not."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted
+from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, like
 
-_LOWEST, _HIGHEST = -708.0, 709.0
-_LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short, so that its multiples are exact
-_LN2_LOW = 1.9082149292705877e-10
-_DEGREE = 13  # the next term of the series is below 2**-57
-_EXPONENT_IN_LOW_BITS = 2.0**52 + 1023
+
+class _Precision(NamedTuple):
+    integer: ir.IntType
+    fraction_bits: int
+    exponent_bias: int
+    ln2_high: float  # short, so that its multiples are exact
+    ln2_low: float
+    degree: int  # the next term of the series is below a tenth of the last place
+    lowest: float
+
+
+_PRECISIONS = {
+    F32: _Precision(I32, 23, 127, 355 / 512, math.log(2) - 355 / 512, 7, -80.0),
+    F64: _Precision(
+        I64, 52, 1023, float.fromhex("0x1.62e42feep-1"), 1.9082149292705877e-10, 13, -708.0
+    ),
+}
+_HIGHEST = 709.0
+
+
+def emit_exp(emit: Emitter, x: Value) -> Value:
+    """e ** x of floats or a vector of them that does not overflow; 0 below `lowest`."""
+    build, known = emit.ir, _PRECISIONS[getattr(x.type, "element", x.type)]
+    twos = emit.math("rint", build.fmul(x, x.type(1 / math.log(2))))
+    rest = emit.math("fmuladd", twos, x.type(-known.ln2_high), x)
+    rest = emit.math("fmuladd", twos, x.type(-known.ln2_low), rest)
+    series = x.type(1 / math.factorial(known.degree))
+    for power in range(known.degree - 1, -1, -1):
+        series = emit.math("fmuladd", series, rest, x.type(1 / math.factorial(power)))
+    integers = like(x, known.integer)
+    in_low_bits = build.fadd(twos, x.type(2.0**known.fraction_bits + known.exponent_bias))
+    bits = build.shl(build.bitcast(in_low_bits, integers), integers(known.fraction_bits))
+    result = build.fmul(series, build.bitcast(bits, x.type))
+    return build.select(build.fcmp_ordered("<", x, x.type(known.lowest)), x.type(0), result)
 
 
 @emitted(types.float64)
 def exp(emit: Emitter, _kinds: Any, x: Value) -> Value:
     """e ** x of a float64, within two units in the last place; 0 below -708, inf above 709."""
-    build: ir.IRBuilder = emit.ir
-    twos = emit.math("rint", build.fmul(x, F64(1 / math.log(2))))
-    rest = emit.math("fmuladd", twos, F64(-_LN2_HIGH), x)
-    rest = emit.math("fmuladd", twos, F64(-_LN2_LOW), rest)
-    series = F64(1 / math.factorial(_DEGREE))
-    for power in range(_DEGREE - 1, -1, -1):
-        series = emit.math("fmuladd", series, rest, F64(1 / math.factorial(power)))
-    bits = build.shl(build.bitcast(build.fadd(twos, F64(_EXPONENT_IN_LOW_BITS)), I64), I64(52))
-    result = build.fmul(series, build.bitcast(bits, F64))
-    result = build.select(build.fcmp_ordered("<", x, F64(_LOWEST)), F64(0), result)
-    return build.select(build.fcmp_ordered(">", x, F64(_HIGHEST)), F64(math.inf), result)
+    too_high = emit.ir.fcmp_ordered(">", x, F64(_HIGHEST))
+    return emit.ir.select(too_high, F64(math.inf), emit_exp(emit, x))

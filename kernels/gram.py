@@ -8,13 +8,14 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.cpu import PATH, TILE_ROWS
-from fastclf.kernels.exponential import exp
+from fastclf.kernels.exponential import emit_exp, exp
 from fastclf.kernels.jit import any_order_kernel, kernel
 from fastclf.kernels.tiles import Panels, Source, stage, sum_staged
-from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, smaller
+from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, like, smaller
 
 PLAIN, DECAY, POWER, TANH = range(4)
 OUTPUT_LANES = PATH.bits // 64
+_CHAINS = 4
 _SQUARE = 8  # the side of the squares that `mirror` turns in registers
 
 
@@ -36,24 +37,45 @@ class Weights(NamedTuple):
     slots: np.ndarray
 
 
-@emitted(types.float32)
-def _decay32(emit: Emitter, _kinds: Any, x: Value) -> Value:
-    """e ** x of a float32 that is not positive; 0 below -80."""
-    twos = emit.math("rint", emit.ir.fmul(x, F32(1 / math.log(2))))
-    high = 355 / 512  # short, so that its multiples are exact
-    rest = emit.math("fmuladd", twos, F32(-high), x)
-    rest = emit.math("fmuladd", twos, F32(high - math.log(2)), rest)
-    series = F32(1 / math.factorial(7))
-    for power in range(6, -1, -1):
-        series = emit.math("fmuladd", series, rest, F32(1 / math.factorial(power)))
-    bits = emit.ir.shl(emit.ir.bitcast(emit.ir.fadd(twos, F32(2.0**23 + 127)), I32), I32(23))
-    result = emit.ir.fmul(series, emit.ir.bitcast(bits, F32))
-    return emit.ir.select(emit.ir.fcmp_ordered("<", x, F32(-80)), F32(0), result)
+@emitted(types.void)
+def _decay_row(
+    emit: Emitter, kinds: Any, cells: Value, across: Value, numbers: Value, values: Value
+) -> None:
+    """The DECAY values of one row; `numbers` is (gain, factor, the row's term).
 
+    An exponential is one long chain of dependent steps, so several vectors go through it at once.
+    """
+    build = emit.ir
+    given, wanted = (emit.context.get_data_type(kinds[i].dtype) for i in (0, 3))
+    gain, factor, own = (build.extract_value(numbers, field) for field in range(3))
+    # Both parts have the gain's sign, or an infinite sum would give NaN.
+    high = build.fptrunc(build.fmul(gain, F64(1 - 2.0**-22)), F32)
+    low = build.fptrunc(build.fsub(gain, build.fpext(high, F64)), F32)
 
-@emitted(types.boolean)
-def _is_single(_emit: Emitter, kinds: Any, _array: Value) -> Value:
-    return ir.IntType(1)(kinds[0].dtype.bitwidth == 32)
+    def decay(j: Value, lanes: int) -> list[Value]:
+        sums = emit.load(emit.address(kinds[0], cells), j, ir.VectorType(given, lanes))
+        if given == wanted == F32:  # squared gaps, which need no terms
+            rest = build.fmul(emit.splat(low, lanes), sums)
+            power = emit.math("fmuladd", emit.splat(high, lanes), sums, rest)
+        else:
+            terms = emit.load(emit.address(kinds[1], across), j, like(sums, F64))
+            sums = sums if given == F64 else build.fpext(sums, terms.type)
+            terms = build.fadd(emit.splat(own, lanes), terms)
+            total = emit.math("fmuladd", emit.splat(factor, lanes), sums, terms)
+            power = build.fmul(emit.splat(gain, lanes), total)
+            power = power if wanted == F64 else build.fptrunc(power, like(power, F32))
+            power = build.select(
+                build.fcmp_ordered(">", power, power.type(0)), power.type(0), power
+            )
+        emit.store(emit.address(kinds[3], values), j, emit_exp(emit, power))
+        return []
+
+    count, done = emit.length(kinds[1], across), I64(0)
+    vector = PATH.bits // kinds[3].dtype.bitwidth
+    for lanes in (_CHAINS * vector, vector, 1):
+        stop = build.and_(count, I64(-lanes))
+        emit.fold(done, stop, lanes, [], lambda j, _, lanes=lanes: decay(j, lanes))  # type: ignore[misc]
+        done = stop
 
 
 @kernel
@@ -68,16 +90,8 @@ def shape_values(
         if shape == PLAIN:
             for j in range(count):
                 values[j] = factor * cells[j] + (own + across[j])
-        elif _is_single(out) and _is_single(sums):  # squared gaps, which need no terms
-            for j in range(count):
-                values[j] = _decay32(np.float32(gain) * np.float32(cells[j]))
-        elif _is_single(out):
-            for j in range(count):
-                total = factor * cells[j] + (own + across[j])
-                values[j] = _decay32(np.float32(smaller(0.0, gain * total)))
         elif shape == DECAY:
-            for j in range(count):
-                values[j] = exp(smaller(0.0, gain * (factor * cells[j] + (own + across[j]))))
+            _decay_row(cells, across, (gain, factor, own), values)
         elif shape == TANH:
             for j in range(count):
                 total = factor * cells[j] + (own + across[j])

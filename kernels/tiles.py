@@ -52,6 +52,10 @@ class LargestByteGap(Panels):
     """max(|a - b|) of bytes."""
 
 
+class DifferingBits(Panels):
+    """The number of bits in which two rows of bytes differ."""
+
+
 class Products(Panels):
     """sum(a * b) of floats."""
 
@@ -157,6 +161,23 @@ def _largest_byte_gap_tile() -> Tile:
     return Tile(update, np.uint8, step=4, finish=finish, merge=Emitter.larger)
 
 
+def _differing_bits_tile() -> Tile:
+    def update(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
+        counts = emit.ir.add(emit.ir.bitcast(sums, a.type), emit.math("ctpop", emit.ir.xor(a, b)))
+        return emit.ir.bitcast(counts, sums.type)
+
+    def finish(emit: Emitter, sums: Value) -> Value:
+        def constant(value: int) -> Value:
+            return emit.splat(I32(value), sums.type.count)
+
+        build, even = emit.ir, constant(0x00FF00FF)
+        odd = build.and_(build.lshr(sums, constant(8)), even)
+        words = build.add(build.and_(sums, even), odd)
+        return build.and_(build.add(words, build.lshr(words, constant(16))), constant(0xFFFF))
+
+    return Tile(update, np.uint8, step=4, block_steps=255 // 8, finish=finish)  # counts are bytes
+
+
 def add_product(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
     return emit.ir.fadd(sums, emit.ir.fmul(a, b))
 
@@ -184,6 +205,7 @@ TILES: dict[type[Panels], Tile] = {
     CoarseCodeProducts: _coarse_code_products_tile(),
     ByteGaps: _byte_gaps_tile(),
     LargestByteGap: _largest_byte_gap_tile(),
+    DifferingBits: _differing_bits_tile(),
     Products: Tile(lambda emit, sums, a, b: emit.math("fmuladd", a, b, sums)),
     SquaredGaps: Tile(_fuse_squared_gap),
     PlainSquaredGaps: Tile(add_squared_gap),

@@ -54,6 +54,10 @@ class Emitter:
         return self.ir.load(self._pointer(address, offset, kind), align=1)
 
     def store(self, address: Value, offset: Value | int, value: Value) -> None:
+        if isinstance(value, ir.SelectInstr) and isinstance(value.type, ir.VectorType):
+            # Or LLVM makes it a masked store, which takes 20 times as long on AMD's AVX2.
+            floats = like(value, F32 if value.type.element in (F32, I32) else F64)
+            value = self.math("arithmetic.fence", self.ir.bitcast(value, floats))
         self.ir.store(value, self._pointer(address, offset, value.type), align=1)
 
     def prefetch(self, address: Value, offset: Value) -> None:

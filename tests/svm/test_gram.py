@@ -13,6 +13,7 @@ from fastclf._engines.pairwise.gram.choice import training_gram
 from svm_twins import gram, overlapping
 
 FORMS = {
+    "flags": lambda X: (X > X[:, :1]).astype(np.uint8),
     "bytes": lambda X: (X * 255).astype(np.uint8),
     "float32": lambda X: X.astype(np.float32),
     "float64": lambda X: X,
@@ -22,7 +23,7 @@ KERNELS = st.sampled_from(["rbf", "poly", "sigmoid", "linear"])
 
 def check_gram(rows, kernel, seed):
     rng, (count, width) = np.random.default_rng(seed), rows.shape
-    gamma = 1 / width / (255**2 if rows.dtype == np.uint8 else 1)
+    gamma = 1 / width / (255**2 if rows.max() > 1 else 1)
     function, workers = Function(kernel, gamma, -0.3, seed % 6), Workers()
     source = training_gram(rows, function, workers)[0]
     members, coef = rng.permutation(count), rng.normal(size=count)
@@ -47,7 +48,7 @@ def check_gram(rows, kernel, seed):
 @settings(max_examples=25)
 @given(
     st.sampled_from([16, 17, 47, 65, 130, 421]),
-    st.sampled_from([1, 3, 17, 64, 67, 530]),
+    st.sampled_from([1, 3, 17, 64, 67, 530, 1100]),
     KERNELS,
     st.integers(0, 99),
 )

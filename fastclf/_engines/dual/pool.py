@@ -21,6 +21,7 @@ _PROBE_ROWS = 384
 _FEWEST_NEW, _MOST_NEW = 256, 2048
 _ROUND_SHARE = 0.1  # of the gap, which a round leaves within the pool
 _SLEEPY_SHARE = 0.25
+_CANDIDATES = 8  # for each place in a round
 
 
 class Pool:
@@ -81,6 +82,10 @@ class Pool:
         return np.count_nonzero(state.coef) / len(sample)
 
 
+def _evenly(items: np.ndarray, count: int) -> np.ndarray:
+    return items if len(items) <= count else items[np.arange(count) * len(items) // count]
+
+
 def _highest(values: np.ndarray, count: int) -> np.ndarray:
     """The positions of the highest values, leaving out -inf."""
     positions = np.flatnonzero(values > -np.inf)
@@ -90,10 +95,7 @@ def _highest(values: np.ndarray, count: int) -> np.ndarray:
     least = np.partition(values, -count)[-count]
     above = positions[values > least]
     # All tie at the start. Rows are often in some order, so those are picked from all over.
-    ties = positions[values == least]
-    return np.concatenate(
-        [above, ties[np.arange(count - len(above)) * len(ties) // (count - len(above))]]
-    )
+    return np.concatenate([above, _evenly(positions[values == least], count - len(above))])
 
 
 class Rounds:
@@ -166,8 +168,12 @@ class Rounds:
             free = np.concatenate([ranked[:half], ranked[-half:]])
         chosen = np.zeros(len(rising), bool)
         chosen[free] = True
+        worst, others = new // 8, new // 2 - new // 8
         for slopes in (rising, -falling):
-            chosen[_highest(np.where(chosen, -np.inf, slopes), new // 2)] = True
+            chosen[_highest(np.where(chosen, -np.inf, slopes), worst)] = True
+            # The very worst are much alike, so that moving a few of them mends the rest.
+            bad = _highest(np.where(chosen, -np.inf, slopes), _CANDIDATES * others)
+            chosen[_evenly(bad, others)] = True
         return np.flatnonzero(chosen)
 
     def _solve_for(

@@ -87,6 +87,7 @@ class DenseIndex(Index):
         if self.count * SKETCH_WIDTH <= _LARGEST_LATE_CODES:
             self._try_projection(n_queries, k, workers)
         pays = n_queries >= 256 and self.count >= 1024 + 64 * k
+        pays &= self.width >= _NARROWEST_JUDGED_BY_CODES
         if HAS_COARSE_TILE and pays and not self.shortcut and self.rows.size <= _LARGEST_LATE_CODES:
             self.shortcut = Shortcut(self.frame.encode(self.source, workers, coarse=True), None)
 

@@ -27,7 +27,7 @@ from fastclf.kernels.tiles import CODE_ZERO, STRIP_ROWS, Panels, Source
 from fastclf.kernels.topk import ABSENT, NO_ROW
 
 UNLIMITED = np.iinfo(np.int64).max
-_LISTING_COST = 1500  # of a row that passes, as in `Filter.cost`
+_LISTING_COST = 1500 if PATH.bits == 512 else 700  # of a row that passes, as in `Filter.cost`
 _NO_SEEDS = Seeds(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32))
 
 

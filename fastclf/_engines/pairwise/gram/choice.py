@@ -10,7 +10,7 @@ from fastclf._core.rows import as_bytes, sample_rows
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.choice import dense_if_faster
 from fastclf._engines.pairwise.gram.base import Function, Gram
-from fastclf._engines.pairwise.gram.dense import DenseGram, moments
+from fastclf._engines.pairwise.gram.dense import DenseGram, exact_tile_dtype, moments
 from fastclf._engines.pairwise.gram.others import SparseGram
 from fastclf._engines.pairwise.postings import lines_of
 from fastclf.kernels.codes import UNIT_ROUNDOFF
@@ -81,7 +81,7 @@ def moved(rows: Any, centre: np.ndarray | None) -> Any:
 def exact_gram(rows: Any, function: Function, workers: Workers) -> Gram:
     if sp.issparse(rows):
         return SparseGram(rows, function)
-    return DenseGram(rows, function, np.uint8 if rows.dtype == np.uint8 else np.float64, workers)
+    return DenseGram(rows, function, exact_tile_dtype(rows), workers)
 
 
 def suits_float32(rows: Any, function: Function) -> bool:
@@ -112,7 +112,8 @@ def _rough_gram(rows: Any, function: Function, workers: Workers) -> Gram:
 
         farthest = max(workers.map_rows(narrow, len(rows), given[0].nbytes, passes=2))
         noise += 0.25 * UNIT_ROUNDOFF * farthest * math.sqrt(function.gamma)
-    gram = DenseGram(rows, function, rows.dtype, workers, np.float32)
+    tile_dtype = exact_tile_dtype(rows) if rows.dtype == np.uint8 else np.float32
+    gram = DenseGram(rows, function, tile_dtype, workers, np.float32)
     gram.noise = noise
     return gram
 

@@ -22,6 +22,7 @@ from fastclf.kernels.tiles import (
     STRIP_ROWS,
     TILES,
     CodeProducts,
+    DifferingBits,
     Panels,
     Products,
     SquaredGaps,
@@ -49,8 +50,14 @@ def moments(rows: np.ndarray, origin: float, workers: Workers) -> tuple[np.ndarr
     return sums, squares
 
 
+def exact_tile_dtype(rows: np.ndarray) -> np.dtype[Any]:
+    if rows.dtype != np.uint8:
+        return np.dtype(np.float64)
+    return np.dtype(bool if rows[0].max() <= 1 and rows.max() <= 1 else np.uint8)
+
+
 class DenseGram(Gram):
-    """`tile_dtype` is what the sums are computed in: uint8 (exact), float32 or float64."""
+    """`tile_dtype` is what the sums are computed in: bool or uint8 (exact), float32 or float64."""
 
     def __init__(
         self,
@@ -64,12 +71,17 @@ class DenseGram(Gram):
         self.rows, self.dtype, self.tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
         self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
         factor, terms, width = 1.0, np.zeros(len(rows)), rows.shape[1]
-        if self.tile_dtype == np.uint8:
+        self._stored = rows
+        if self.tile_dtype == bool:
+            self._term, self._stored = DifferingBits, np.packbits(rows, axis=1)
+            if not function.of_gaps:
+                factor, terms = -0.5, moments(rows, 0.0, workers)[0] / 2
+        elif self.tile_dtype == np.uint8:
             self._term = CodeProducts
             sums, squares = moments(rows, float(CODE_ZERO), workers)
             factor = -2.0 if function.of_gaps else 1.0
             terms = squares if function.of_gaps else CODE_ZERO * (sums + CODE_ZERO * width / 2)
-        row_bytes = width * self.tile_dtype.itemsize
+        row_bytes = self._stored.shape[1] * self.tile_dtype.itemsize
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
         super().__init__(function.formula(factor), terms, seconds)
         self.columns_at_once = round_up(
@@ -78,8 +90,8 @@ class DenseGram(Gram):
         self._strips = {} if strips is None else strips
 
     def _pack(self, members: np.ndarray) -> Panels:
-        if self.tile_dtype == np.uint8:
-            return pack(self._term, self.rows[members])
+        if self.tile_dtype.kind != "f":
+            return pack(self._term, self._stored[members])
         # Straight from the stored rows: fresh memory for copies costs more than the packing.
         lanes, width = panel_width(self._term, self.tile_dtype), self.rows.shape[1]
         values = aligned_zeros((-(-len(members) // lanes), width, lanes), self.tile_dtype)
@@ -90,17 +102,18 @@ class DenseGram(Gram):
     def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
         # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
         shape = round_up(count, TILE_ROWS), room + 16
+        summed_in = self.dtype if self.tile_dtype == bool else self.tile_dtype
         return Strip(
-            as_stored(np.empty((count, self.rows.shape[1]), self.rows.dtype)),
+            as_stored(np.empty((count, self._stored.shape[1]), self.rows.dtype)),
             new_strip(panels),
             np.empty(count),
-            aligned_zeros(shape, np.float32 if self.tile_dtype == np.float32 else np.float64),
+            aligned_zeros(shape, np.float32 if summed_in == np.float32 else np.float64),
             aligned_zeros(shape, self.dtype),
             np.empty((TILE_ROWS, OUTPUT_LANES)),
         )
 
     def _run(self, members: np.ndarray, columns: Columns, block: Any, weighed: Any) -> None:
-        panels, side = columns.packed, (self.rows, self.terms, members)
+        panels, side = columns.packed, (self._stored, self.terms, members)
         room = 1 << (panels.initial.shape[1] - 1).bit_length()
         # Narrow rows are bound by their sums' trip through the cache, wide ones by the panels'.
         is_narrow = panels.values.nbytes < _PANEL_BYTES // 2

@@ -19,7 +19,7 @@ from fastclf._engines.pairwise.gram.choice import (
     moved,
     suits_float32,
 )
-from fastclf._engines.pairwise.gram.dense import DenseGram, SpareStrips
+from fastclf._engines.pairwise.gram.dense import DenseGram, SpareStrips, exact_tile_dtype
 from fastclf._engines.pairwise.gram.others import SparseGram
 from fastclf.kernels.gram import OUTPUT_LANES, Weights
 
@@ -122,6 +122,10 @@ class Expansion:
         error = SUMMING_NOISE * exposure((sizes * sizes).sum(axis=1), sizes.sum(axis=1)).max()
         return bool(error <= _FLOAT32_ERROR) and suits_float32(centres, self._function)
 
+    @cached_property
+    def _holds_flags(self) -> bool:
+        return exact_tile_dtype(self._frame[0]) == bool
+
     def _maker(self, queries: Any, workers: Workers) -> tuple[Any, Callable[[Any], Gram]]:
         """How to make Grams of these queries and of the centres, and a key for that way."""
         centres = self._frame[0]
@@ -130,6 +134,8 @@ class Expansion:
         dtype = np.dtype(np.float64)
         if queries.dtype == centres.dtype and (queries.dtype == np.uint8 or self._allows_float32):
             dtype = queries.dtype
+            if self._holds_flags:
+                dtype = exact_tile_dtype(queries)
         strips = self._strips if len(queries) <= _FEW_QUERIES else None
         return dtype, lambda rows: DenseGram(rows, self._function, dtype, workers, strips=strips)
 
