@@ -1,6 +1,5 @@
 """Gram values from the sums of `tiles`, stored in a block or weighed while they are in cache."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -13,7 +13,7 @@ from fastclf._engines.pairwise.gram.choice import training_gram
 from svm_twins import gram, overlapping
 
 FORMS = {
-    "flags": lambda X: (X > X[:, :1]).astype(np.uint8),
+    "flags": lambda X: (X[:, :1] < X).astype(np.uint8),
     "bytes": lambda X: (X * 255).astype(np.uint8),
     "float32": lambda X: X.astype(np.float32),
     "float64": lambda X: X,

@@ -72,7 +72,7 @@ class DenseGram(Gram):
         self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
         factor, terms, width = 1.0, np.zeros(len(rows)), rows.shape[1]
         self._stored = rows
-        if self.tile_dtype == bool:
+        if self.tile_dtype == np.bool_:
             self._term, self._stored = DifferingBits, np.packbits(rows, axis=1)
             if not function.of_gaps:
                 factor, terms = -0.5, moments(rows, 0.0, workers)[0] / 2
@@ -102,7 +102,7 @@ class DenseGram(Gram):
     def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
         # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
         shape = round_up(count, TILE_ROWS), room + 16
-        summed_in = self.dtype if self.tile_dtype == bool else self.tile_dtype
+        summed_in = self.dtype if self.tile_dtype == np.bool_ else self.tile_dtype
         return Strip(
             as_stored(np.empty((count, self._stored.shape[1]), self.rows.dtype)),
             new_strip(panels),

@@ -124,7 +124,7 @@ class Expansion:
 
     @cached_property
     def _holds_flags(self) -> bool:
-        return exact_tile_dtype(self._frame[0]) == bool
+        return exact_tile_dtype(self._frame[0]) == np.bool_
 
     def _maker(self, queries: Any, workers: Workers) -> tuple[Any, Callable[[Any], Gram]]:
         """How to make Grams of these queries and of the centres, and a key for that way."""
