@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from bench.race import Data, UnavailableError
 
@@ -119,3 +120,25 @@ def normal_points(rows, queries, width, dtype=np.float64):
     points = np.random.default_rng(0).normal(size=(rows + queries, width)).astype(dtype)
     labels = (points[:, 0] > 0) + 2 * (points[:, 1] > 0)
     return Data(points[:rows], labels[:rows], points[rows:], labels[rows:])
+
+
+def first(load, rows=None, queries=None):
+    """What loads the first rows and queries of a data set."""
+
+    def cut():
+        X, y, Q, truth = load()
+        return Data(X[:rows], y[:rows], Q[:queries], truth[:queries])
+
+    return cut
+
+
+def singles(rows):
+    return rows.astype(np.float32)
+
+
+def doubles(rows):
+    """As LIBSVM and LIBLINEAR take them: float64, with sorted 32-bit indices if sparse."""
+    if not sp.issparse(rows):
+        return rows.astype(np.float64)
+    parts = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
+    return sp.csr_matrix(parts, rows.shape).sorted_indices()

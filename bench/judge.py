@@ -8,7 +8,6 @@ import numpy as np
 
 from bench.timing import OURS, entrants, time_entrant
 
-_ACCURACY_ROOM = 0.005
 _OBJECTIVE_ROOM = 1e-4
 
 
@@ -24,7 +23,8 @@ def run_race(race, slow_peers, with_peers=True):
     finished = {name: result for name, result in results.items() if "seconds" in result}
     ours = finished.get(OURS, {}).get("predictions")
     for result in finished.values():
-        if (predictions := result.pop("predictions")) is not None:
+        predictions = result.pop("predictions")
+        if predictions is not None and np.asarray(predictions).dtype.kind != "f":
             result["accuracy"] = float(np.mean(predictions == data.truth))
             result["agreement"] = float(np.mean(predictions == ours))
     if OURS in finished:
@@ -39,7 +39,7 @@ def _faults(race, finished):
     for name, peer in finished.items():
         if peer.get("agreement", 1) < race.least_agreement:
             yield f"only {peer['agreement']:.1%} of predictions equal {name}'s"
-        if ours.get("accuracy", 1) < peer.get("accuracy", 0) - _ACCURACY_ROOM:
+        if ours.get("accuracy", 1) < peer.get("accuracy", 0) - race.accuracy_room:
             yield f"accuracy {ours['accuracy']:.4f} is below {name}'s {peer['accuracy']:.4f}"
         own, other = ours["objective"], peer["objective"]
         if own is not None and other is not None and own > other + _OBJECTIVE_ROOM * abs(other):

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Data(NamedTuple):
@@ -39,15 +42,27 @@ class Race:
     slow_peers: dict[str, Callable] = field(default_factory=dict)  # run only with --slow-peers
     least_agreement: float = 0  # the share of predictions that must equal each peer's
     most_megabytes: float | None = None  # that we may use beyond the data
+    accuracy_room: float = 0.005  # how far ours may be below a peer's
 
 
 def estimator(path, *args, convert=None, **parameters):
     """The entrant that fits and predicts with a class such as "sklearn.svm.SVC"."""
 
     def prepare(data):
-        module, _, name = path.rpartition(".")
-        kind = getattr(__import__(module, fromlist=[name]), name)
+        kind = resolve_name(path)
         X, Q = (data.X, data.Q) if convert is None else (convert(data.X), convert(data.Q))
         return lambda: kind(*args, **parameters).fit(X, data.y).predict(Q)
+
+    return prepare
+
+
+def one_by_one(path, *args, convert=lambda rows: rows, **parameters):
+    """The entrant that predicts a row at a time, with a model fitted outside the clock."""
+
+    def prepare(data):
+        model = resolve_name(path)(*args, **parameters).fit(convert(data.X), data.y)
+        Q = convert(data.Q)
+        rows = [Q[i : i + 1] for i in range(Q.shape[0])]
+        return lambda: np.concatenate([model.predict(row) for row in rows])
 
     return prepare

@@ -33,7 +33,7 @@ def row(name, record):
     both, cells = [ours], [""] * 4
     if peer:
         both.append(record["entrants"][peer[0]])
-        target = f"{record['target']:g}x" + " (missed)" * (ratio(record) < record["target"])
+        target = f"{record['target']:.3g}x" + " (missed)" * (ratio(record) < record["target"])
         cells = [peer[0], duration(peer[1]), f"**{_times(ratio(record))}**", target]
     for field, form in (("accuracy", ".2%"), ("megabytes", ".0f")):
         cells.append(" / ".join(format(r[field], form) for r in both if r.get(field) is not None))

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 import numpy as np
 
 from bench import data
-from bench.race import Data, Race, Result, UnavailableError, estimator
+from bench.race import Data, Race, Result, UnavailableError, estimator, one_by_one
 
 WEKA_AODE = ["weka.classifiers.bayes.AODE"]
 WEKA_TAN = ["weka.classifiers.bayes.BayesNet", "-D"]  # without its AD-tree, which is slower
@@ -93,15 +93,6 @@ def fit_only(path):
     return prepare
 
 
-def one_by_one(path):
-    def prepare(given):
-        model = resolve_name(path)().fit(given.X, given.y)
-        rows = [given.Q[i : i + 1] for i in range(100)]
-        return lambda: np.resize([model.predict(row)[0] for row in rows], len(given.truth))
-
-    return prepare
-
-
 def by_encoder(given):
     """What a table needs in scikit-learn: an encoder, and a model for each kind of column."""
     from sklearn.naive_bayes import CategoricalNB, GaussianNB
@@ -128,7 +119,9 @@ def naive(name, what, load, target=2, entrant=estimator):
 
 
 def one_query(name, what, load):
-    return naive(name, f"one query at a time, {what}", load, entrant=one_by_one)
+    return naive(
+        name, f"one query at a time, {what}", data.first(load, None, 100), entrant=one_by_one
+    )
 
 
 def table(what, load):

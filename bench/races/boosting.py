@@ -7,9 +7,11 @@ from bench import data
 from bench.race import Race, estimator
 
 ADABOOST, TREE = "ensemble.AdaBoostClassifier", "tree.DecisionTreeClassifier"
+# Ties decide much of a full tree, so scikit-learn's own accuracy moves this far with its seed.
+TIED_SPLITS_ROOM = 0.015
 
 
-def singles(rows):
+def by_column(rows):
     """scikit-learn's trees work in float32, and read a column at a time."""
     return np.asfortranarray(rows, np.float32) if isinstance(rows, np.ndarray) else rows.astype("f")
 
@@ -28,19 +30,20 @@ def by_mlpack(given):
 
 def race(name, path, load, target=2, others=None, slow=False, megabytes=None, **parameters):
     """Only scikit-learn's stumps must agree: deep trees have ties, and mlpack's stumps differ."""
-    sklearn = estimator(f"sklearn.{path}", convert=singles, random_state=0, **parameters)
+    sklearn = estimator(f"sklearn.{path}", convert=by_column, random_state=0, **parameters)
     peers, slow_peers = (others or {}), {"scikit-learn": sklearn}
     if not slow:
         peers, slow_peers = slow_peers | peers, {}
     ours = estimator(f"fastclf.{path}", random_state=0, **parameters)
     agreement = 0.97 if path == ADABOOST and not others else 0
-    return Race(name, load, ours, peers, target, slow_peers, agreement, megabytes)
+    room = TIED_SPLITS_ROOM if path == TREE else 0.005
+    return Race(name, load, ours, peers, target, slow_peers, agreement, megabytes, room)
 
 
 def boosted_trees(package, depth):
     def prepare(given):
         tree = import_module(f"{package}.tree").DecisionTreeClassifier(max_depth=depth)
-        convert = singles if package == "sklearn" else None
+        convert = by_column if package == "sklearn" else None
         return estimator(f"{package}.{ADABOOST}", tree, convert=convert, random_state=0)(given)
 
     return prepare

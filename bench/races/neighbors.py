@@ -5,17 +5,14 @@ import joblib
 import numpy as np
 
 from bench import data
-from bench.race import Race, estimator
+from bench.data import singles
+from bench.race import Race, estimator, one_by_one
 
 K = 5
 OURS = "fastclf.KNeighborsClassifier"
 SKLEARN = "sklearn.neighbors.KNeighborsClassifier"
 SKLEARNEX = "sklearnex.neighbors.KNeighborsClassifier"
 CORES = joblib.cpu_count()
-
-
-def singles(rows):
-    return np.ascontiguousarray(rows, np.float32)
 
 
 def majority(y, neighbours):
@@ -116,20 +113,9 @@ def choosing_k(ours):
     return prepare
 
 
-def one_by_one(path, convert=np.asarray):
-    def prepare(given):
-        module, _, name = path.rpartition(".")
-        model = getattr(__import__(module, fromlist=[name]), name)(K)
-        model.fit(convert(given.X), given.y)
-        rows = [row[None] for row in convert(given.Q)]
-        return lambda: np.concatenate([model.predict(row) for row in rows])
-
-    return prepare
-
-
 def one_query(name, load):
-    peers = {"scikit-learn": one_by_one(SKLEARN, floats)}
-    return Race(f"KNN, one query at a time, {name}", load, one_by_one(OURS), peers, 2, {}, 0.97)
+    peers = {"scikit-learn": one_by_one(SKLEARN, K, convert=floats)}
+    return Race(f"KNN, one query at a time, {name}", load, one_by_one(OURS, K), peers, 2, {}, 0.97)
 
 
 def by_kernel_density(given):

@@ -1,39 +1,14 @@
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 
 import numpy as np
-import scipy.sparse as sp
 
 from bench import data
-from bench.race import Race, Result, estimator
+from bench.data import doubles, first, singles
+from bench.race import Race, Result, estimator, one_by_one
 
 AGREEMENT = 0.98  # solvers stop at a tolerance, and some peers round to float32
 GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
-
-
-def singles(rows):
-    return rows.astype(np.float32)
-
-
-def doubles(rows):
-    """LIBSVM and LIBLINEAR take float64, and 32-bit sparse indices."""
-    if not sp.issparse(rows):
-        return rows.astype(np.float64)
-    parts = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
-    return sp.csr_matrix(parts, rows.shape).sorted_indices()
-
-
-def _class(path):
-    module, _, name = path.rpartition(".")
-    return getattr(import_module(module), name)
-
-
-def first(load, rows, queries):
-    def cut():
-        X, y, Q, truth = load()
-        return data.Data(X[:rows], y[:rows], Q[:queries], truth[:queries])
-
-    return cut
 
 
 def letter():
@@ -81,7 +56,7 @@ def linear_objective(model, X, y):
 
 def linear_entrant(path, convert, parameters):
     def prepare(given):
-        kind, X, Q = _class(path), convert(given.X), convert(given.Q)
+        kind, X, Q = resolve_name(path), convert(given.X), convert(given.Q)
 
         def run():
             model = kind(**parameters).fit(X, given.y)
@@ -135,14 +110,7 @@ def search(name, load, Cs, gammas, kernels=("linear", "rbf")):
 
 
 def one_query(kind, name, load):
-    def entrant(path):
-        def prepare(given):
-            model, rows = _class(path)().fit(given.X, given.y), given.Q[:100, None]
-            return lambda: np.concatenate([model.predict(row) for row in rows])
-
-        return prepare
-
-    ours, peers = entrant(f"fastclf.{kind}"), {"scikit-learn": entrant(f"sklearn.svm.{kind}")}
+    ours, peers = one_by_one(f"fastclf.{kind}"), {"scikit-learn": one_by_one(f"sklearn.svm.{kind}")}
     name = f"{kind}, one query at a time, {name}"
     return Race(name, first(load, None, 100), ours, peers, least_agreement=AGREEMENT)
 
@@ -184,7 +152,7 @@ RACES = [
     linear("20 Newsgroups, L1", data.newsgroups, penalty="l1"),
     linear("a9a sparse", sparse_a9a),
     linear("a9a sparse, hinge", sparse_a9a, loss="hinge"),
-    linear("a9a sparse, L1", sparse_a9a, penalty="l1"),
+    linear("a9a sparse, 5,000 rows, L1", first(sparse_a9a, 5000), penalty="l1"),
     linear("letter standardised", letter),
     linear(
         "Fashion-MNIST 5,000 / 255",

@@ -75,3 +75,14 @@ def test_margins_of_many_classes(classes, queries):
     ]
     margins = model.decision_function(Q).reshape(queries, -1)
     np.testing.assert_allclose(margins, np.transpose(expected) + model.intercept_, atol=1e-11)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_model_of_flags_takes_any_queries(kernel):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((90, 21)) > 0.6, np.arange(90) % 2
+    model = SVC(kernel=kernel, gamma=0.1).fit(X, y)
+    for Q in (X[:9], X[:9] * np.uint8(3), X[:9] * 0.5, X[:2]):
+        values = gram(Q.astype(float), model.support_vectors_, kernel, 0.1, 0.0, 3)
+        expected = values @ model.dual_coef_[0] + model.intercept_
+        np.testing.assert_allclose(model.decision_function(Q), expected, atol=1e-11)

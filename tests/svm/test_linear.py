@@ -78,6 +78,15 @@ def test_wide_sparse_rows_unsorted_and_with_repeats(kind):
     assert_allclose(model.decision_function(X), model.decision_function(summed), atol=1e-12)
 
 
+def test_empty_columns_of_very_wide_rows_change_nothing():
+    X, y = sp.random_array((300, 1500), density=0.01, format="csr", rng=0), np.arange(300) % 3
+    wide = sp.csr_array((X.data, X.indices * 40, X.indptr), (300, 60_000))
+    narrow, model = LinearSVC().fit(X, y), LinearSVC().fit(wide, y)
+    assert_allclose(model.coef_[:, ::40], narrow.coef_, atol=1e-12)
+    assert_allclose(model.intercept_, narrow.intercept_, atol=1e-12)
+    assert np.count_nonzero(model.coef_) == np.count_nonzero(narrow.coef_)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "options",

@@ -47,7 +47,7 @@ class Paths:
 
     def _solve_task(self, solver: Solver, duels: Duels) -> None:
         pairs, weights = duels.problems(np.ones(len(self._codes))), self._weights[:, duels.members]
-        solver.solves, last = len(self._folds) * len(self._Cs) / 2, None
+        solver.solves_again, last = len(self._folds) * len(self._Cs) > 2, None
         for at, C in enumerate(self._Cs):
             problems = pairs.copies(np.where(weights > 0, C, 0) * weights)
             start = last and _along_path(*last, problems, C / self._Cs[at - 1])

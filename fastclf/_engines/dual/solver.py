@@ -39,7 +39,7 @@ def is_small(gram: Gram, count: int) -> bool:
 
 
 class Solver:
-    """Keeps its Gram values from one solve to the next. `solves` says how many may come.
+    """Keeps its Gram values from one solve to the next. `solves_again` says that many will come.
 
     Float32 values are used for as long as their errors, at the size that the coefficients have
     reached, fit in the half of `tol` that is left for them. Then float64 takes over.
@@ -63,7 +63,7 @@ class Solver:
         self._pool: Pool | None = None
         self._largest = 0.0  # of the diagonal values seen
         self._ticks = 0
-        self.solves = 1.0
+        self.solves_again = False
         self.worst_gap = 0.0  # of all solves, as a share of their `tol`, rounding included
 
     def solve(
@@ -131,10 +131,11 @@ class Solver:
         """Hold all the Gram values if they fit and enough of them will be needed."""
         count, seconds = len(self.members), self.gram.seconds
         fits = count <= capacity(self._workspace.memory, self.gram.dtype)
-        if not (fits and (self._parts[0].square is not None or is_small(self.gram, count))):
+        is_reused = self.solves_again or self._parts[0].square is not None
+        if not (fits and (is_reused or is_small(self.gram, count))):
             pool = Pool(self.gram, self.members, self._workspace, self.workers)
             whole = (seconds + _SECONDS_PER_CELL) / 2
-            passes = 1.5 * self.solves * pool.support_share(problems, settings) if fits else 0
+            passes = 1.5 * pool.support_share(problems, settings) if fits else 0
             if passes * (self.gram.times_seconds - _SECONDS_PER_CELL) < whole:
                 self._pool = pool
                 return

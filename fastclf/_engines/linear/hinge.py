@@ -18,6 +18,7 @@ _WIDEST_HESSIAN = 1025
 _DUAL_PASSES = 40  # a problem that needs more is ill-conditioned, and Newton's method takes over
 _WARMING_PASSES = 4  # where Newton's steps are cheap
 _ROUNDING = 1e-15
+_CACHED_WEIGHTS = 1 << 15
 
 
 class Fit(NamedTuple):
@@ -31,6 +32,18 @@ class Options(NamedTuple):
     tol: float
     max_iter: int
     seed: int
+
+
+def _commonest_first(rows: Any) -> tuple[Any, np.ndarray]:
+    """CSR rows with the columns renumbered, so that the weights in most use share cache lines.
+
+    Also returns each weight's new place, the constant's included.
+    """
+    width, columns = rows.shape[1], rows.indices[: rows.nnz]
+    counts = np.minimum(np.bincount(columns[::3], minlength=width), 2**15 - 1).astype(np.int16)
+    places = np.full(width + 1, width, np.int32)
+    places[np.argsort(-counts, kind="stable")] = np.arange(width)
+    return sp.csr_array((rows.data, places.take(columns), rows.indptr), shape=rows.shape), places
 
 
 class _Solver:
@@ -60,6 +73,9 @@ class RidgeSolver(_Solver):
         self._has_hessian = rows.shape[1] < min(_WIDEST_HESSIAN, 8 * rows.shape[0])
         if self._has_hessian and sp.issparse(rows):
             rows = Rows(rows, checked=True).read()  # the Hessian's loop needs sorted columns
+        self._places: Any = slice(None)
+        if sp.issparse(rows) and rows.shape[1] > _CACHED_WEIGHTS:
+            rows, self._places = _commonest_first(rows)
         super().__init__(rows, options, workers)
         is_wide = self._count < self._width or (sp.issparse(rows) and not self._has_hessian)
         self._dual_first = is_wide or not squared
@@ -73,6 +89,10 @@ class RidgeSolver(_Solver):
         self._row_cost = per_row * (0.25 if sp.issparse(rows) else 0.4)
 
     def solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
+        found = self._solve(signs, costs)
+        return found._replace(weights=found.weights[self._places])
+
+    def _solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
         bias, tol, max_iter, _ = self._options
         w, alpha, zeros = np.zeros(self._width + 1), np.zeros(len(costs)), np.zeros(len(costs))
         unlimited, used = np.full(len(costs), np.inf), 0

@@ -8,7 +8,7 @@ from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
 from fastclf._engines.pairwise.packing import as_stored, new_strip, pack
-from fastclf.kernels.cpu import TILE_ROWS
+from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.gram import (
     OUTPUT_LANES,
     Strip,
@@ -29,7 +29,8 @@ from fastclf.kernels.tiles import (
     panel_width,
 )
 
-_SECONDS_PER_BYTE_PAIR = 2.2e-12
+_SECONDS_PER_BYTE_PAIR = 2.2e-12 * 512 / PATH.bits
+_SLOWNESS = {CodeProducts: 1 if PATH.byte_dot else 3, DifferingBits: 6}  # against floats
 _SECONDS_TO_SHAPE = 6e-11  # for each byte of a value
 _PANEL_BYTES = 3 << 18  # of the columns packed in one piece, which should stay in cache
 _STRIP_VALUES = 1 << 14
@@ -82,7 +83,8 @@ class DenseGram(Gram):
             factor = -2.0 if function.of_gaps else 1.0
             terms = squares if function.of_gaps else CODE_ZERO * (sums + CODE_ZERO * width / 2)
         row_bytes = self._stored.shape[1] * self.tile_dtype.itemsize
-        seconds = row_bytes * _SECONDS_PER_BYTE_PAIR + self.dtype.itemsize * _SECONDS_TO_SHAPE
+        seconds = row_bytes * _SECONDS_PER_BYTE_PAIR * _SLOWNESS.get(self._term, 1)
+        seconds += self.dtype.itemsize * _SECONDS_TO_SHAPE
         super().__init__(function.formula(factor), terms, seconds)
         self.columns_at_once = round_up(
             min(2048, max(1024, _PANEL_BYTES // row_bytes)), COLUMN_STEP
