@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 
 class _OptimisedOnce(JITCodeLibrary):
@@ -30,6 +32,15 @@ class _Pipeline(Compiler):
         library.enable_object_caching()
         self.state.library = library
         return super().compile_extra(function)
+
+
+class _QuickCache(FunctionCache):
+    """Numba imports its whole compiler before it loads from a cache, which takes half a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 _OPTIONS = {
@@ -62,7 +73,7 @@ def kernel(function: Callable[..., Any], any_order: bool = False) -> Any:
     function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.njit(function, fastmath=any_order and _ANY_ORDER, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 
