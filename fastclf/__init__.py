@@ -9,10 +9,14 @@ __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
     from fastclf.bayes import *  # noqa: F403
+    from fastclf.cluster import *  # noqa: F403
     from fastclf.ensemble import *  # noqa: F403
+    from fastclf.image import *  # noqa: F403
+    from fastclf.linear_model import *  # noqa: F403
     from fastclf.metrics import *  # noqa: F403
     from fastclf.naive_bayes import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
+    from fastclf.neural_network import *  # noqa: F403
     from fastclf.storage import *  # noqa: F403
     from fastclf.svm import *  # noqa: F403
     from fastclf.tree import *  # noqa: F403
@@ -27,8 +31,11 @@ _PUBLIC = {
         "GaussianBayes",
         "MinimumRiskClassifier",
     ],
+    "cluster": ["KMeans"],
     "datasets": [],
     "ensemble": ["AdaBoostClassifier"],
+    "image": ["ConvFeatures"],
+    "linear_model": ["LogisticRegression", "Perceptron", "RidgeClassifier", "SGDClassifier"],
     "metrics": ["pairwise_distances"],
     "naive_bayes": [
         "BernoulliNB",
@@ -46,6 +53,7 @@ _PUBLIC = {
         "NearestNeighbors",
         "ParzenClassifier",
     ],
+    "neural_network": ["MLPClassifier", "RBFNetworkClassifier"],
     "storage": ["ModelFileError", "load", "save"],
     "svm": ["SVC", "SVCCV", "SVR", "LinearSVC"],
     "tree": ["DecisionTreeClassifier", "export_graphviz", "export_text", "plot_tree"],

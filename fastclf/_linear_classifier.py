@@ -1,4 +1,4 @@
-"""The base of classifiers whose scores are X @ coef_.T + intercept_."""
+"""The bases of classifiers that end in a linear layer."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -7,22 +7,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 
-from fastclf._core.estimator import Estimator
-from fastclf._core.rows import query_rows
+from fastclf._core.rows import Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
-from fastclf._engines.linear.scores import linear_scores, read_unsorted
+from fastclf._core.state import CheckedState
+from fastclf._core.workers import Workers
+from fastclf._engines.linear.scores import linear_scores
 
 _BATCH_BYTES = 1 << 26
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
-    """`coef_` has a row for each class, or one row for the second of two classes.
+class ScoringClassifier(ClassifierMixin, CheckedState):
+    """Has a score for each class, or one for the second of two classes."""
 
-    Both `coef_` and `intercept_` are read at each call, so users may change them.
-    """
-
-    classes_: np.ndarray
-    coef_: Any
     intercept_: Any
 
     def __sklearn_tags__(self) -> Any:
@@ -30,27 +26,17 @@ class LinearClassifier(ClassifierMixin, Estimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _derive(self) -> None:
-        shape, n_classes = np.shape(self.coef_), len(self.classes_)
-        outputs = (1, 2) if n_classes == 2 else (n_classes,)
-        fits = len(shape) == 2 and shape[0] in outputs and shape[1] == self.n_features_in_
-        if not fits or np.shape(self.intercept_) not in ((), (1,), shape[:1]):
-            raise ValueError(
-                f"coef_ of shape {shape} and intercept_ of shape {np.shape(self.intercept_)} do "
-                f"not fit {n_classes} classes and {self.n_features_in_} features."
-            )
-        if sp.issparse(self.coef_):
-            checked_csr(self.coef_, "coef_")
+    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
+        """Without the intercept."""
+        raise NotImplementedError
 
     def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` turns each batch of (row, output) scores into answers."""
         rows, workers, answers = query_rows(self, X), self._workers(), []
-        coef = self.coef_ if sp.issparse(self.coef_) else np.asarray(self.coef_)
-        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * coef.shape[0]))
+        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.classes_)))
         with workers.progress(len(rows), "predicting", "row"):
             for _, batch in rows.batches(size):
-                scores = linear_scores(read_unsorted(batch), coef, workers)
-                answers.append(finish(scores + self.intercept_))
+                answers.append(finish(self._scores(batch, workers) + self.intercept_))
                 workers.advance(len(batch))
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 
@@ -67,10 +53,38 @@ class LinearClassifier(ClassifierMixin, Estimator):
         codes = self._answer(X, choose)
         return self.classes_[codes]
 
+
+class LinearClassifier(ScoringClassifier):
+    """`coef_` has a row for each class, or one row for the second of two classes.
+
+    Both `coef_` and `intercept_` are read at each call, so users may change them.
+    """
+
+    coef_: Any
+
+    @property
+    def _weights(self) -> Any:
+        return self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
+
+    def _derive(self) -> None:
+        shape, n_classes = np.shape(self._weights), len(self.classes_)
+        outputs = (1, 2) if n_classes == 2 else (n_classes,)
+        fits = len(shape) == 2 and shape[0] in outputs and shape[1] == self.n_features_in_
+        if not fits or np.shape(self.intercept_) not in ((), (1,), shape[:1]):
+            raise ValueError(
+                f"coef_ of shape {shape} and intercept_ of shape {np.shape(self.intercept_)} do "
+                f"not fit {n_classes} classes and {self.n_features_in_} features."
+            )
+        if sp.issparse(self.coef_):
+            checked_csr(self.coef_, "coef_")
+
+    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
+        return linear_scores(batch.read_unsorted(), self._weights, workers)
+
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
         self._check_fitted()
-        coef = sp.csr_array(self.coef_)
+        coef = sp.csr_array(self._weights)
         self.coef_ = public_csr(coef.data, coef.indices, coef.indptr, coef.shape[1])
         return self
 

@@ -1,11 +1,13 @@
 """An exponential that vectorises, which the C library's does not."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 
+from fastclf.kernels.cpu import PATH
 from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, like
 
 
@@ -26,6 +28,7 @@ _PRECISIONS = {
     ),
 }
 _HIGHEST = 709.0
+_CHAINS = 4
 
 
 def emit_exp(emit: Emitter, x: Value) -> Value:
@@ -49,3 +52,31 @@ def exp(emit: Emitter, _kinds: Any, x: Value) -> Value:
     """e ** x of a float64, within two units in the last place; 0 below -708, inf above 709."""
     too_high = emit.ir.fcmp_ordered(">", x, F64(_HIGHEST))
     return emit.ir.select(too_high, F64(math.inf), emit_exp(emit, x))
+
+
+def in_chains(emit: Emitter, count: Value, bits: int, visit: Callable[[Value, int], None]) -> None:
+    """Call visit(first, lanes) to cover `count` values of so many bits.
+
+    An exponential is one long chain of dependent steps, so several vectors go through it at once.
+    """
+    done = I64(0)
+    for lanes in (_CHAINS * PATH.bits // bits, PATH.bits // bits, 1):
+
+        def step(first: Value, _: Any, lanes: int = lanes) -> list[Value]:
+            visit(first, lanes)
+            return []
+
+        stop = emit.ir.and_(count, I64(-lanes))
+        emit.fold(done, stop, lanes, [], step)
+        done = stop
+
+
+@emitted(types.void)
+def exp_all(emit: Emitter, kinds: Any, values: Value) -> None:
+    """Replace values that are not positive by their exponentials."""
+    at, element = emit.address(kinds[0], values), emit.context.get_data_type(kinds[0].dtype)
+
+    def visit(first: Value, lanes: int) -> None:
+        emit.store(at, first, emit_exp(emit, emit.load(at, first, ir.VectorType(element, lanes))))
+
+    in_chains(emit, emit.length(kinds[0], values), kinds[0].dtype.bitwidth, visit)

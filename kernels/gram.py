@@ -7,14 +7,13 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.cpu import PATH, TILE_ROWS
-from fastclf.kernels.exponential import emit_exp, exp
+from fastclf.kernels.exponential import emit_exp, exp, in_chains
 from fastclf.kernels.jit import any_order_kernel, kernel
 from fastclf.kernels.tiles import Panels, Source, stage, sum_staged
 from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, like, smaller
 
 PLAIN, DECAY, POWER, TANH = range(4)
 OUTPUT_LANES = PATH.bits // 64
-_CHAINS = 4
 _SQUARE = 8  # the side of the squares that `mirror` turns in registers
 
 
@@ -40,10 +39,7 @@ class Weights(NamedTuple):
 def _decay_row(
     emit: Emitter, kinds: Any, cells: Value, across: Value, numbers: Value, values: Value
 ) -> None:
-    """The DECAY values of one row; `numbers` is (gain, factor, the row's term).
-
-    An exponential is one long chain of dependent steps, so several vectors go through it at once.
-    """
+    """The DECAY values of one row; `numbers` is (gain, factor, the row's term)."""
     build = emit.ir
     given, wanted = (emit.context.get_data_type(kinds[i].dtype) for i in (0, 3))
     gain, factor, own = (build.extract_value(numbers, field) for field in range(3))
@@ -51,7 +47,7 @@ def _decay_row(
     high = build.fptrunc(build.fmul(gain, F64(1 - 2.0**-22)), F32)
     low = build.fptrunc(build.fsub(gain, build.fpext(high, F64)), F32)
 
-    def decay(j: Value, lanes: int) -> list[Value]:
+    def decay(j: Value, lanes: int) -> None:
         sums = emit.load(emit.address(kinds[0], cells), j, ir.VectorType(given, lanes))
         if given == wanted == F32:  # squared gaps, which need no terms
             rest = build.fmul(emit.splat(low, lanes), sums)
@@ -67,14 +63,8 @@ def _decay_row(
                 build.fcmp_ordered(">", power, power.type(0)), power.type(0), power
             )
         emit.store(emit.address(kinds[3], values), j, emit_exp(emit, power))
-        return []
 
-    count, done = emit.length(kinds[1], across), I64(0)
-    vector = PATH.bits // kinds[3].dtype.bitwidth
-    for lanes in (_CHAINS * vector, vector, 1):
-        stop = build.and_(count, I64(-lanes))
-        emit.fold(done, stop, lanes, [], lambda j, _, lanes=lanes: decay(j, lanes))  # type: ignore[misc]
-        done = stop
+    in_chains(emit, emit.length(kinds[1], across), kinds[3].dtype.bitwidth, decay)
 
 
 @kernel

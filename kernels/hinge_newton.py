@@ -8,11 +8,11 @@ Directions come from conjugate gradients. Once those have cost as much as the He
 its Cholesky factor becomes their preconditioner, and the columns' scales stop mattering.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.kernels.cholesky import factorise, solve_factored
 from fastclf.kernels.jit import inlined, kernel, subroutine
 from fastclf.kernels.lines import Table, add_row, entries, entry, plus_product, row_dot, vector_dot
 from fastclf.kernels.vectors import larger, smaller
@@ -69,12 +69,7 @@ def _factorise(table: Table, springs: Springs, room: Room, count: int, stop: np.
                         line[b] += weight * value * partner
             add_row(table, i, weight * springs.bias, hessian[last])
             hessian[last, last] += weight * springs.bias * springs.bias
-    for a in range(len(hessian)):
-        line = factor[a]
-        for b in range(a):
-            line[b] = (hessian[a, b] - vector_dot(line[:b], factor[b])) / factor[b, b]
-        pivot = hessian[a, a] * (1 + 1e-13) + 1 - vector_dot(line[:a], line)
-        line[a] = math.sqrt(larger(pivot, 1 + 1e-13 * hessian[a, a]))
+    factorise(hessian, 1.0, factor)
 
 
 @inlined
@@ -87,17 +82,10 @@ def _past(at: np.uint64, end: np.uint64) -> np.uint64:
 @subroutine
 def _precondition(room: Room, is_factored: bool) -> None:
     diagonal, residual, out, factor = room.vectors[1], room.vectors[3], room.vectors[4], room.factor
-    if not is_factored:
-        for j in range(len(out)):
-            out[j] = residual[j] / diagonal[j]
-        return
-    for a in range(len(out)):
-        out[a] = (residual[a] - vector_dot(factor[a][:a], out)) / factor[a, a]
-    for a in range(len(out) - 1, -1, -1):
-        line = factor[a]
-        out[a] = own = out[a] / line[a]
-        for b in range(a):
-            out[b] -= own * line[b]
+    for j in range(len(out)):
+        out[j] = residual[j] if is_factored else residual[j] / diagonal[j]
+    if is_factored:
+        solve_factored(factor, room.vectors[4:5])
 
 
 @subroutine

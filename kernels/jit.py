@@ -87,6 +87,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
+def viewer(function: Callable[..., Any]) -> Any:
+    """A part that returns a view of an array, which without reference counts no function may."""
+    return numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS)
+
+
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a part of other kernels that is too large or too rarely run to inline."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)

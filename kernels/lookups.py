@@ -1,14 +1,20 @@
 """Adding up chosen rows of a table with one column a class, in registers."""
 
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from fastclf.kernels.jit import kernel
+from fastclf.kernels.lines import row_dot
+from fastclf.kernels.postings import Lines
 from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted
 
-_WIDTHS = (1, 2, 4, 8, 16)
+_WIDTHS = (1, 2, 4, 8, 12, 16)
+_AHEAD = 6  # long rows of a large table are asked for this many cells early
 
 
 @emitted(types.void)
@@ -31,6 +37,11 @@ def add_lookups(
         def add(k: Value, sums: list[Value]) -> list[Value]:
             cell = build.sext(emit.load(cells_at, k, cell_type), I64)
             row = build.gep(table_at, [build.mul(cell, classes)])
+            if lanes >= 8:
+                coming = emit.math("smin", build.add(k, I64(_AHEAD)), build.sub(count, I64(1)))
+                coming = build.mul(build.sext(emit.load(cells_at, coming, cell_type), I64), classes)
+                for line in range(0, 2 * lanes, 8):
+                    emit.prefetch(table_at, build.add(coming, build.add(first, I64(line))))
             pairs = zip([emit.load(row, end, vector) for end in ends], sums, strict=True)
             if kinds[2] == types.none:
                 return [build.fadd(term, total) for term, total in pairs]
@@ -53,7 +64,22 @@ def add_lookups(
     run = I64(2 * _WIDTHS[-1])
     with cgutils.for_range_slice(build, I64(0), classes, run) as (first, _):
         size = emit.math("smin", build.sub(classes, first), run)
-        for lanes in _WIDTHS:
-            above = build.icmp_signed(">", size, I64(lanes if lanes > 1 else 0))
+        for narrower, lanes in pairwise((0, *_WIDTHS)):
+            above = build.icmp_signed(">", size, I64(2 * narrower))
             with build.if_then(build.and_(above, build.icmp_signed("<=", size, I64(2 * lanes)))):
                 cover(first, size, lanes)
+
+
+@kernel
+def sparse_times(
+    lines: Lines, first: int, table: np.ndarray, flat: np.ndarray, out: np.ndarray
+) -> None:
+    """out = lines[first : first + len(out)] @ table. `flat` is the table's cells."""
+    for k in range(len(out)):
+        start, stop = lines.starts[first + k], lines.starts[first + k + 1]
+        if out.shape[1] == 1:
+            out[k, 0] = row_dot(lines, first + k, flat)
+            continue
+        for c in range(out.shape[1]):
+            out[k, c] = 0.0
+        add_lookups(table, lines.indices[start:stop], lines.values[start:stop], out[k])

@@ -150,6 +150,22 @@ def lowest_bit(emit: Emitter, _kinds: Any, mask: Value) -> Value:
     return emit.ir.cttz(mask, ir.IntType(1)(1))
 
 
+@intrinsic
+def as_matrix(_context: Any, cells: Any, _start: Any, _rows: Any, _columns: Any) -> Any:
+    """A C-ordered view of a flat array, unchecked."""
+    kind = cells.copy(ndim=2)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Value:
+        emit, size = Emitter(context, builder), I64(cells.dtype.bitwidth // 8)
+        matrix, (_, start, rows, columns) = context.make_array(kind)(context, builder), values
+        data, strides = emit.address(cells, values[0], start), [builder.mul(columns, size), size]
+        layout = {"shape": [rows, columns], "strides": strides, "itemsize": size}
+        context.populate_array(matrix, data=data, meminfo=None, **layout)
+        return matrix._getvalue()
+
+    return kind(cells, types.int64, types.int64, types.int64), generate
+
+
 def _chooser(operator: str) -> Any:
     def typer(_context: Any, a: Any, b: Any) -> Any:
         kind = _context.unify_types(types.unliteral(a), types.unliteral(b))

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.kernels.cpu import PATH
+
 CACHE_LINE = 64
 
 
@@ -17,3 +19,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % CACHE_LINE)
+
+
+def in_vectors(count: int, dtype: Any) -> int:
+    """`count` values, rounded up to whole vectors."""
+    return round_up(count, PATH.bits // (8 * np.dtype(dtype).itemsize))
+
+
+def staging_room(count: int, width: int, dtype: Any) -> np.ndarray:
+    """Zeros for rows of at least `width`. An odd number of cache lines spreads them over its sets."""
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    return aligned_zeros((count, (-(-width // line) | 1) * line), dtype)

@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import compute_class_weight
+from sklearn.utils import compute_class_weight, compute_sample_weight
 
 from fastclf._core.parameters import NONE, instance, one_of
-from fastclf._core.targets import encode_labels
+from fastclf._core.rows import Rows
+from fastclf._core.targets import check_tags, encode_labels
+from fastclf._core.workers import Workers
 
 CLASS_WEIGHT = one_of("balanced") | instance("a dict", dict) | NONE
 
@@ -19,6 +21,17 @@ class WeighedLabels(NamedTuple):
     kept: np.ndarray  # the rows' positions in the input
     codes: np.ndarray
     weights: np.ndarray  # sample weight times class weight
+
+    def rows_of(self, given: Rows, workers: Workers) -> Any:
+        """The kept rows, for a linear model: sparse ones may be unsorted."""
+        rows = given.read_unsorted() if given.is_sparse else given.narrowest(workers)
+        return rows[self.kept] if len(self.kept) < len(given) else rows
+
+    def shares(self) -> tuple[np.ndarray, float]:
+        """The weights as shares above 0 of their total, and that total, which may be infinite."""
+        heaviest = float(self.weights.max())
+        shares = np.maximum(self.weights / heaviest, 1e-200)
+        return shares / shares.sum(), heaviest * float(shares.sum())
 
 
 def balanced(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -52,3 +65,12 @@ def weigh_labels(
             + (" among the rows of weight above 0." if len(kept) < len(y) else ".")
         )
     return WeighedLabels(classes, factors, kept, codes, weights)
+
+
+def weigh_tags(y: np.ndarray, weights: np.ndarray | None, class_weight: Any) -> WeighedLabels:
+    """For several labels a row. The classes are y's column numbers, and the codes its rows."""
+    tags, weights = check_tags(y), np.ones(len(y)) if weights is None else weights
+    if class_weight is not None:
+        weights = weights * compute_sample_weight(class_weight, tags)
+    kept, count = np.flatnonzero(weights), tags.shape[1]
+    return WeighedLabels(np.arange(count), np.ones(count), kept, tags[kept], weights[kept])

@@ -71,6 +71,12 @@ class Rows:
         is_array = isinstance(self.source, np.ndarray)
         return self.shape[1] * (storage_dtype(self.source.dtype).itemsize if is_array else 8)
 
+    @property
+    def holds_singles(self) -> bool:
+        """Whether the user's values are float32, as results should then be."""
+        source = self.source if not _is_frame(self.source) else next(self.batches(1))[1].source
+        return bool(source.dtype.kind == "f" and source.dtype.itemsize == 4)
+
     def batches(self, size: int) -> Iterator[tuple[slice, "Rows"]]:
         """Consecutive parts of at most `size` rows, which threads may read at once."""
         if _is_frame(self.source):
@@ -99,6 +105,17 @@ class Rows:
         data = part.data.astype(storage_dtype(part.dtype), copy=False)
         return sp.csr_array((data, part.indices, part.indptr), shape=part.shape)
 
+    def read_unsorted(self) -> Any:
+        """As `read`, but sparse entries stay in their order, repeats included.
+
+        Products with a dense vector need no order, and sorting takes longer than they do.
+        """
+        if not self.is_sparse or self.source.dtype.kind != "f":
+            return self.read()
+        matrix, count = self.source, self.source.nnz
+        values = Rows(matrix.data[None, :count], self.name, checked=self.checked).read()[0]
+        return sp.csr_array((values, matrix.indices[:count], matrix.indptr), shape=self.shape)
+
     def copy(self, workers: Workers) -> Any:
         """All rows in new memory. Dense rows that hold only 0..255 come back as uint8."""
         if self.is_sparse:
@@ -121,6 +138,21 @@ class Rows:
 
         workers.map_rows(copy_piece, *pieces, passes=2)
         return out
+
+    def narrowest(self, workers: Workers) -> Any:
+        """All rows, for many passes: as they are if they suit kernels, else as `copy` gives them."""
+        source = self.source
+        in_order = isinstance(source, np.ndarray) and source.flags.c_contiguous
+        if in_order and (source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None):
+            values = for_kernels(source, storage_dtype(source.dtype))
+            workers.map_rows(
+                lambda span: self._check_values(values[span], source.dtype),
+                len(self) * (source.dtype.kind == "f"),
+                values[0].nbytes,
+                passes=0.5,
+            )
+            return values
+        return self.read() if self.is_sparse else self.copy(workers)
 
     def _check_values(self, values: np.ndarray, given: np.dtype[Any]) -> None:
         if given.kind == "f" and not self.checked and not np.isfinite(values).all():

@@ -1,9 +1,10 @@
-"""Cross-validation scores in the form that scikit-learn's searches report."""
+"""Held-out rows, and cross-validation scores as scikit-learn's searches report them."""
 
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.model_selection import train_test_split
 
 
 def search_results(candidates: list[dict[str, Any]], scores: np.ndarray) -> dict[str, Any]:
@@ -22,3 +23,19 @@ def search_results(candidates: list[dict[str, Any]], scores: np.ndarray) -> dict
         "std_test_score": scores.std(axis=1),
         "rank_test_score": ranks,
     }
+
+
+def hold_out(codes: np.ndarray, share: float, random: Any) -> list[np.ndarray]:
+    """Rows to train on and rows to validate with, evenly by class where a row has one."""
+    by_class = codes if codes.ndim == 1 else None
+    try:
+        parts = train_test_split(
+            np.arange(len(codes)), test_size=share, random_state=random, stratify=by_class
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"early_stopping cannot hold out {share:g} of the rows: {error}"
+        ) from error
+    if len(parts[1]) < 2:
+        raise ValueError("The validation set is too small. Increase validation_fraction.")
+    return list(parts)

@@ -59,3 +59,27 @@ def public_csr(data: np.ndarray, indices: np.ndarray, starts: np.ndarray, width:
     """A result for the user, as the matrix or array that scikit-learn is configured to give."""
     container = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
     return container((data, indices, starts), shape=(len(starts) - 1, width))
+
+
+def moved(rows: Any, centre: np.ndarray | None) -> Any:
+    """rows - centre, sparse if the rows are."""
+    if centre is None:
+        return rows
+    if not sp.issparse(rows):
+        return rows - centre
+    repeated = sp.csr_array(centre[None])[np.zeros(rows.shape[0], np.intp)]
+    return sp.csr_array(rows - repeated)
+
+
+def commonest_first(rows: Any) -> tuple[Any, np.ndarray]:
+    """CSR rows without their empty columns, and the columns that are left.
+
+    Those go from the commonest, so that the weights in most use share cache lines.
+    """
+    indices = rows.indices[: rows.nnz]
+    counts = np.minimum(np.bincount(indices, minlength=rows.shape[1]), 2**15 - 1).astype(np.int16)
+    columns = np.argsort(-counts, kind="stable")[: max(1, np.count_nonzero(counts))]
+    places = np.empty(rows.shape[1], np.int32)
+    places[columns] = np.arange(len(columns))
+    parts = rows.data[: rows.nnz], places.take(indices), rows.indptr
+    return sp.csr_array(parts, shape=(rows.shape[0], len(columns))), columns

@@ -129,3 +129,56 @@ def check_weights(sample_weight: Any, rows: Rows) -> np.ndarray | None:
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def places_among(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Where each label is among the classes, or -1."""
+    position = dict(zip(classes.tolist(), range(len(classes)), strict=True))
+    return np.array([position.get(label, -1) for label in labels.tolist()], np.int32)
+
+
+def declared_places(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    places = places_among(labels, classes)
+    if (places < 0).any():
+        raise ValueError(
+            f"The target label(s) {labels[places < 0]} in y do not exist in the initial classes "
+            f"{classes}."
+        )
+    return places
+
+
+def codes_among(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    seen, codes = encode_labels(y)
+    return np.asarray(declared_places(seen, classes)[codes])
+
+
+def declared_classes(classes: Any, known: Any) -> np.ndarray:
+    """The classes of a `partial_fit`. `known` are those of earlier calls, or None."""
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return np.asarray(known)
+    listed = np.asarray(list(classes) if isinstance(classes, set) else classes)
+    if listed.ndim != 1 or not len(listed):
+        raise ValueError(f"classes must be a list of labels, not {classes!r}.")
+    declared = encode_labels(listed)[0]
+    if known is not None and declared.tolist() != known.tolist():
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}."
+        )
+    return declared if known is None else np.asarray(known)
+
+
+def indicators(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """An int32 column of 0 and 1 for each class, or only for the second of two."""
+    return np.asarray(codes[:, None] == np.arange(n_classes == 2, n_classes), np.int32)
+
+
+def check_tags(y: np.ndarray) -> np.ndarray:
+    """A matrix with a column for each of several labels, as int32."""
+    if y.dtype.kind not in "biuf" or not ((y == 0) | (y == 1)).all():
+        raise ValueError(
+            "A y of several columns must hold only 0 and 1, a column for each label. Multioutput "
+            "target data is not supported."
+        )
+    return np.ascontiguousarray(y, np.int32)

@@ -86,3 +86,13 @@ def logarithm(values: Any) -> np.ndarray:
     """log, with -inf for 0 and no warning."""
     with np.errstate(divide="ignore"):
         return np.log(values)
+
+
+def posteriors(scores: np.ndarray, as_log: bool = False) -> np.ndarray:
+    """The softmax of scores, which it overwrites. One column is the log odds of two classes."""
+    if scores.shape[1] == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    scores = np.ascontiguousarray(scores, np.float64)
+    out = np.empty(scores.shape)
+    (log_posterior if as_log else posterior)(scores, np.zeros(scores.shape[1]), out)
+    return out

@@ -9,7 +9,14 @@ from fastclf._core.blocks import UNWEIGHTED, Labelled, spread
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.rows import as_rows, query_rows, training_rows
 from fastclf._core.state import CheckedState
-from fastclf._core.targets import check_labels, check_weights, encode_labels
+from fastclf._core.targets import (
+    check_labels,
+    check_weights,
+    declared_classes,
+    declared_places,
+    encode_labels,
+    places_among,
+)
 from fastclf._core.workers import Workers
 from fastclf._engines import scoring
 from fastclf._engines.tables.table import Table, query_table, training_table
@@ -87,12 +94,6 @@ class TableClassifier(BayesClassifier):
         return Table(X, self._names)
 
 
-def _places(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Where each label is among the classes, or -1."""
-    position = dict(zip(classes.tolist(), range(len(classes)), strict=True))
-    return np.array([position.get(label, -1) for label in labels.tolist()], np.int32)
-
-
 class Additive(BayesClassifier, Generic[Statistics]):
     """A model made from statistics that add up over rows, so chunks and merges equal one fit."""
 
@@ -134,35 +135,13 @@ class Additive(BayesClassifier, Generic[Statistics]):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the model. The first call must list all the `classes` that will come."""
         more = self.__sklearn_is_fitted__()
-        self._declare(classes, more)
+        self.classes_ = declared_classes(classes, self.classes_ if more else None)
         source = self._query_input(X) if more else self._training_input(X)
         seen, known = self._label(source, y, sample_weight)
-        places = _places(seen, self.classes_)
-        if (places < 0).any():
-            raise ValueError(
-                f"The target label(s) {seen[places < 0]} in y do not exist in the initial classes "
-                f"{self.classes_}."
-            )
+        places = declared_places(seen, self.classes_)
         return self._learn(
             source, Labelled(places[known.labels], known.weights, len(self.classes_)), more
         )
-
-    def _declare(self, classes: Any, more: bool) -> None:
-        if classes is None:
-            if not more:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            return
-        listed = np.asarray(list(classes) if isinstance(classes, set) else classes)
-        if listed.ndim != 1 or not len(listed):
-            raise ValueError(f"classes must be a list of labels, not {classes!r}.")
-        declared = encode_labels(listed)[0]
-        if not more:
-            self.classes_ = declared
-        elif declared.tolist() != self.classes_.tolist():
-            raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, was: "
-                f"{self.classes_!r}."
-            )
 
     def merge(self, *others: Self) -> Self:
         """A new model, equal to one fitted on the rows of this and the other models together.
@@ -199,7 +178,7 @@ class Additive(BayesClassifier, Generic[Statistics]):
         classes, total = len(self.classes_), None
         self.class_count_ = np.zeros(classes)
         for model in models:
-            places = _places(model.classes_, self.classes_)
+            places = places_among(model.classes_, self.classes_)
             self.class_count_ += spread(model.class_count_, 0, places, classes)
             statistics = model._statistics(places, classes)
             total = statistics if total is None else self._plus(total, statistics)

@@ -13,9 +13,7 @@ from fastclf._core.rows import training_rows
 from fastclf._core.targets import check_labels, check_weights
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.hinge import Fit, JointSolver, LassoSolver, Options, RidgeSolver
-from fastclf._engines.linear.scores import read_unsorted
 from fastclf._linear_classifier import LinearClassifier
-from fastclf.svm._training import narrowest
 
 _SECONDS_PER_CELL = 5e-9  # for a typical solve
 
@@ -120,9 +118,7 @@ class LinearSVC(LinearClassifier):
         given, workers = training_rows(self, X), self._workers()
         y, weights = check_labels(y, given), check_weights(sample_weight, given)
         labels = weigh_labels(y, weights, self.class_weight)
-        rows = read_unsorted(given) if given.is_sparse else narrowest(given, workers)
-        if len(labels.kept) < len(given):
-            rows = rows[labels.kept]
+        rows = labels.rows_of(given, workers)
         solve = self._against_the_rest if self.multi_class == "ovr" else self._jointly
         self._keep(solve(rows, labels, workers))
         self.classes_ = labels.classes

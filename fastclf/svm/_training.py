@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.rows import Rows, as_bytes, sample_rows, training_rows
+from fastclf._core.rows import Rows, sample_rows, training_rows
 from fastclf._core.targets import check_weights
 from fastclf._core.workers import Workers
 from fastclf._engines.dual.solver import OVERFLOW
@@ -84,14 +84,6 @@ def callable_items(rows: Rows, X: Any) -> Any:
     return X if hasattr(X, "iloc") else rows.source
 
 
-def narrowest(rows: Rows, workers: Workers) -> Any:
-    source = rows.source
-    in_order = isinstance(source, np.ndarray) and source.flags.c_contiguous
-    if in_order and (source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None):
-        return rows.read()
-    return rows.read() if rows.is_sparse else rows.copy(workers)
-
-
 def _given_gram(matrix: np.ndarray) -> Gram:
     some = sample_rows(np.arange(len(matrix)), 32)
     cells = matrix[some[:, None], some].astype(np.float64) / 2
@@ -111,7 +103,7 @@ class Training:
         if self._callable:
             self._given = callable_items(rows, X)
         else:
-            self._given = narrowest(rows, workers)
+            self._given = rows.narrowest(workers)
         if kernel == "precomputed":
             self.members = kept
         elif len(kept) < len(rows):

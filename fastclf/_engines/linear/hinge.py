@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import Rows
+from fastclf._core.sparse import commonest_first
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.scores import table_of
 from fastclf.kernels.hinge_dual import Classes, Margins, Sweep, descend_dual, descend_jointly
@@ -32,18 +33,6 @@ class Options(NamedTuple):
     tol: float
     max_iter: int
     seed: int
-
-
-def _commonest_first(rows: Any) -> tuple[Any, np.ndarray]:
-    """CSR rows with the columns renumbered, so that the weights in most use share cache lines.
-
-    Also returns each weight's new place, the constant's included.
-    """
-    width, columns = rows.shape[1], rows.indices[: rows.nnz]
-    counts = np.minimum(np.bincount(columns[::3], minlength=width), 2**15 - 1).astype(np.int16)
-    places = np.full(width + 1, width, np.int32)
-    places[np.argsort(-counts, kind="stable")] = np.arange(width)
-    return sp.csr_array((rows.data, places.take(columns), rows.indptr), shape=rows.shape), places
 
 
 class _Solver:
@@ -73,9 +62,9 @@ class RidgeSolver(_Solver):
         self._has_hessian = rows.shape[1] < min(_WIDEST_HESSIAN, 8 * rows.shape[0])
         if self._has_hessian and sp.issparse(rows):
             rows = Rows(rows, checked=True).read()  # the Hessian's loop needs sorted columns
-        self._places: Any = slice(None)
+        self._given_width, self._columns = rows.shape[1], None
         if sp.issparse(rows) and rows.shape[1] > _CACHED_WEIGHTS:
-            rows, self._places = _commonest_first(rows)
+            rows, self._columns = commonest_first(rows)
         super().__init__(rows, options, workers)
         is_wide = self._count < self._width or (sp.issparse(rows) and not self._has_hessian)
         self._dual_first = is_wide or not squared
@@ -90,7 +79,11 @@ class RidgeSolver(_Solver):
 
     def solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
         found = self._solve(signs, costs)
-        return found._replace(weights=found.weights[self._places])
+        if self._columns is None:
+            return found
+        weights = np.zeros(self._given_width + 1)
+        weights[self._columns], weights[-1] = found.weights[:-1], found.weights[-1]
+        return found._replace(weights=weights)
 
     def _solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
         bias, tol, max_iter, _ = self._options

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.rows import Rows
 from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf.kernels.lines import dot_rows
@@ -14,18 +13,6 @@ from fastclf.kernels.postings import Lines
 _MOST_DOTTED = 3  # outputs of dense rows; for more, BLAS is faster
 _LEAST_DOTTED_CELLS = 1 << 14
 _BLAS_CELLS = 1 << 17
-
-
-def read_unsorted(rows: Rows) -> Any:
-    """`rows.read()`, but sparse entries stay in their order, repeats included.
-
-    Products with a dense vector need no order, and sorting takes longer than they do.
-    """
-    if not rows.is_sparse or rows.source.dtype.kind != "f":
-        return rows.read()
-    matrix = rows.source
-    values = Rows(matrix.data[None, : matrix.nnz], rows.name, checked=rows.checked).read()[0]
-    return sp.csr_array((values, matrix.indices[: matrix.nnz], matrix.indptr), shape=rows.shape)
 
 
 def table_of(rows: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.buffers import CACHE_LINE, aligned_zeros, round_up
+from fastclf._core.buffers import aligned_zeros, round_up, staging_room
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.tiles import (
     STRIP_ROWS,
@@ -41,11 +41,8 @@ def pack(term: type[Panels], rows: np.ndarray) -> Panels:
 
 def new_strip(panels: Panels) -> np.ndarray:
     """Room to stage rows for these panels. Each thread needs its own."""
-    dtype = panels.values.dtype
-    line = CACHE_LINE // dtype.itemsize
-    width = round_up(panels.values.shape[1] * TILES[type(panels)].step, line)
-    # An odd number of cache lines keeps the rows of a tile out of one cache set.
-    return aligned_zeros((STRIP_ROWS, (width // line | 1) * line), dtype)
+    width = panels.values.shape[1] * TILES[type(panels)].step
+    return staging_room(STRIP_ROWS, width, panels.values.dtype)
 
 
 def as_stored(rows: np.ndarray) -> Source:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.rows import as_bytes, sample_rows
+from fastclf._core.sparse import moved
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.choice import dense_if_faster
 from fastclf._engines.pairwise.gram.base import Function, Gram
@@ -66,16 +67,6 @@ def far_centre(rows: Any) -> np.ndarray | None:
     centre = np.zeros(rows.shape[1])
     centre[filled] = middle
     return centre
-
-
-def moved(rows: Any, centre: np.ndarray | None) -> Any:
-    """rows - centre, sparse if the rows are."""
-    if centre is None:
-        return rows
-    if not sp.issparse(rows):
-        return rows - centre
-    repeated = sp.csr_array(centre[None])[np.zeros(rows.shape[0], np.intp)]
-    return sp.csr_array(rows - repeated)
 
 
 def exact_gram(rows: Any, function: Function, workers: Workers) -> Gram:

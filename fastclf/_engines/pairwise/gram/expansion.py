@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from fastclf._core.buffers import round_up
 from fastclf._core.rows import as_bytes
+from fastclf._core.sparse import moved
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.linear.scores import linear_scores
 from fastclf._engines.pairwise.gram.base import Columns, Function, Gram
@@ -16,7 +17,6 @@ from fastclf._engines.pairwise.gram.choice import (
     SUMMING_NOISE,
     densest_form,
     far_centre,
-    moved,
     suits_float32,
 )
 from fastclf._engines.pairwise.gram.dense import DenseGram, SpareStrips, exact_tile_dtype

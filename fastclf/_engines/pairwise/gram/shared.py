@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.sparse import moved
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import Function, Gram
-from fastclf._engines.pairwise.gram.choice import far_centre, moved, training_gram
+from fastclf._engines.pairwise.gram.choice import far_centre, training_gram
 from fastclf._engines.pairwise.gram.dense import DenseGram
 from fastclf._engines.pairwise.gram.others import SparseGram, StoredGram
 

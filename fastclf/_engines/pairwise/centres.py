@@ -1,0 +1,219 @@
+"""k-means: seeding, Lloyd's steps, and each row's nearest centre."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastclf._core.blocks import UNWEIGHTED, Labelled
+from fastclf._core.buffers import aligned_zeros, in_vectors, staging_room
+from fastclf._core.rows import Rows, sample_rows
+from fastclf._core.workers import Workers, spans
+from fastclf._engines.gaussian.moments import moments_of
+from fastclf._engines.pairwise.postings import lines_of
+from fastclf.kernels import centres as kernels
+from fastclf.kernels.centres import Bounds, Centres, Points, Room
+from fastclf.kernels.codes import UNIT_ROUNDOFF
+
+_BLOCK_CELLS = 1 << 16
+_SPAN_SECONDS = 1e-3
+
+
+class Clustering(NamedTuple):
+    centres: np.ndarray
+    labels: np.ndarray
+    inertia: float
+    iterations: int
+    converged: bool
+
+
+def dense_rows(rows: Any, members: Any) -> np.ndarray:
+    return np.array(
+        rows[members].toarray() if sp.issparse(rows) else rows[members], float, order="C"
+    )
+
+
+class Cloud:
+    """Rows in the kernels' form, in a frame around `near`: a few dense rows from among them."""
+
+    def __init__(self, rows: Any, near: np.ndarray, workers: Workers) -> None:
+        self.rows, self.workers, (self.count, self.width) = rows, workers, rows.shape
+        self._is_sparse, self._rooms = sp.issparse(rows), dict[int, list[Room]]()
+        self._table, self._cells = (
+            (lines_of(rows) if self._is_sparse else rows),
+            rows.size / self.count,
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin = np.zeros(self.width) if self._is_sparse else near.mean(axis=0)
+            size = float(np.abs(near - origin).max())
+        self._frame = origin, math.ldexp(1.0, -min(max(math.frexp(size)[1], -400), 400))
+        squares = self.gaps(origin[None], np.zeros(self.count, np.int32))
+        if not squares.max() < 1e300:
+            raise ValueError("X is too large: its squares overflow. Scale it down.")
+        scale = self._frame[1]
+        terms = 0 if self._is_sparse else min(self.width, 512) + self.width // 64
+        rounding = (terms + 16) * UNIT_ROUNDOFF
+        self._points = Points(
+            self._table, origin, np.full(self.width, scale), np.sqrt(squares) * scale, rounding
+        )
+
+    def _centres(self, places: np.ndarray) -> Centres:
+        shape = self.width + 1, in_vectors(len(places), np.float32)
+        table, squares = (
+            aligned_zeros(shape, float if self._is_sparse else np.float32),
+            np.empty(len(places)),
+        )
+        return Centres(
+            places, squares, table, kernels.fill_table(places, *self._frame, squares, table)
+        )
+
+    def _map(
+        self, function: Callable[[slice, Room], Any], centres: Centres, share: float = 1
+    ) -> Any:
+        """Spans depend on the shapes alone. `share` of the rows will need their products."""
+        columns = centres.table.shape[1]
+        per_row = 2e-8 + self._cells * (3e-10 + columns * (3e-10 if self._is_sparse else 2e-11))
+        rooms = self._rooms.setdefault(columns, [])
+
+        def run(span: slice) -> Any:
+            try:
+                room = rooms.pop()
+            except IndexError:
+                room = self._new_room(columns)
+            result = function(span, room)
+            rooms.append(room)
+            return result
+
+        pieces = spans(self.count, max(192, int(_SPAN_SECONDS / per_row)))
+        return self.workers.map(
+            run, pieces, self.count * (3e-9 + share * per_row) * (len(pieces) > 1)
+        )
+
+    def _new_room(self, columns: int) -> Room:
+        width = 0 if self._is_sparse else self.width
+        count = min(self.count, 96, max(6, _BLOCK_CELLS // (width + columns) // 6 * 6))
+        staged = staging_room(count, width + 1, np.float32)
+        staged[:, width] = 1
+        scores = aligned_zeros((count, columns), np.float32)
+        return Room(np.empty(count, np.int64), staged, scores, np.empty(columns))
+
+    def gaps(self, places: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's squared distance to its own centre."""
+        out, squares = np.empty(self.count), np.einsum("ij,ij->i", places, places)
+        centres = Centres(places, squares, np.empty((0, 0), np.float32), 0.0)
+        self.workers.map_rows(
+            lambda span: kernels.own_gaps(self._table, span.start, centres, labels, out[span]),
+            self.count,
+            int(4 * self._cells) + 16,
+        )
+        return out
+
+    def variance(self) -> float:
+        """The mean of the columns' variances."""
+        known = Labelled(np.zeros(self.count, np.int32), UNWEIGHTED, 1)
+        moments = moments_of(Rows(self.rows, checked=True), known, None, self.workers)
+        return float(moments[2].mean()) / self.count
+
+    def new_bounds(self) -> Bounds:
+        return Bounds(
+            np.zeros(self.count, np.int32), np.full(self.count, np.inf), np.zeros(self.count)
+        )
+
+    def assign(
+        self, places: np.ndarray, bounds: Bounds, drifts: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The labels, after bringing `bounds` up to date."""
+        centres, share = self._centres(places), 1 if drifts is None else 0.4
+        drifts = np.zeros((len(places), 2)) if drifts is None else drifts
+
+        def run(span: slice, room: Room) -> None:
+            kernels.assign(self._points, (span.start, span.stop), centres, drifts, room, bounds)
+
+        self._map(run, centres, share)
+        return bounds.labels
+
+    def seeds(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
+        """Greedy k-means++ (Arthur and Vassilvitskii, 2007), with scikit-learn's draws."""
+        tries, chosen, closest = 2 + int(math.log(count)), [], np.full(self.count, np.inf)
+        candidates = np.array([random.choice(self.count, p=weights / weights.sum())])
+        gaps = np.empty((tries, self.count))
+        while True:
+            centres = self._centres(dense_rows(self.rows, candidates))
+
+            def run(span: slice, room: Room, centres: Centres = centres) -> np.ndarray:
+                totals, ends = np.zeros(len(centres.places)), (span.start, span.stop)
+                kernels.try_centres(
+                    self._points, ends, centres, room, (closest, weights), (gaps, totals)
+                )
+                return totals
+
+            best = int(np.argmin(sum(self._map(run, centres))))
+            chosen.append(candidates[best])
+            if len(chosen) == count:
+                return dense_rows(self.rows, chosen)
+            closest[:] = gaps[best]
+            shares = np.cumsum(np.multiply(closest, weights, out=gaps[0]), out=gaps[0])
+            draws = random.uniform(size=tries) * shares[-1]
+            candidates = np.minimum(np.searchsorted(shares, draws), self.count - 1)
+
+    def transfer(
+        self, before: np.ndarray, after: np.ndarray, weights: np.ndarray, totals: Any
+    ) -> int:
+        """Update the centres' sums and sizes for new labels. Returns how many rows moved."""
+        moved, count = np.flatnonzero(before != after), len(totals[0])
+        seconds = len(moved) * (self._cells * 4e-10 + 4e-9)
+        threads = self.workers.threads_for(seconds) if self._cells > 16 else 1
+
+        def run(share: slice) -> None:
+            ends = share.start, share.stop
+            kernels.transfer(self._table, moved, (before, after), weights, ends, totals)
+
+        self.workers.map(run, spans(count, -(-count // threads)), seconds * (threads > 1))
+        return len(moved)
+
+
+def cloud_of(rows: Any, workers: Workers) -> Cloud:
+    members = sample_rows(np.arange(rows.shape[0]), max(2, min(32, (1 << 18) // rows.shape[1])))
+    return Cloud(rows, dense_rows(rows, members), workers)
+
+
+def _refill(cloud: Cloud, places: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """Labels that give each empty centre one of the rows farthest from their own."""
+    gaps, labels = cloud.gaps(places, labels), labels.copy()
+    farthest = np.argsort(-gaps, kind="stable")[: len(empty)]
+    farthest = farthest[gaps[farthest] > 0]
+    labels[farthest] = empty[: len(farthest)]
+    return labels
+
+
+def lloyd(
+    cloud: Cloud, places: np.ndarray, weights: np.ndarray, goal: tuple[float, int]
+) -> Clustering:
+    """`goal` is the squared movement of all centres that ends it, and the most steps."""
+    places, bounds, (tol, max_iter) = np.array(places, float, order="C"), cloud.new_bounds(), goal
+    totals, drifts = (
+        (np.zeros(places.shape), np.zeros((len(places), 2))),
+        np.empty((len(places), 2)),
+    )
+    counted, labels = np.full(cloud.count, -1, np.int32), cloud.assign(places, bounds)
+    for iteration in range(1, max_iter + 1):
+        moved = cloud.transfer(counted, labels, weights, totals)
+        counted[:] = labels
+        if len(empty := np.flatnonzero(totals[1][:, 1] == 0)):
+            counted = _refill(cloud, places, labels, empty)
+            cloud.transfer(labels, counted, weights, totals)
+        converged = kernels.move_centres(*totals, places, drifts) <= tol or not moved
+        if is_last := converged or iteration == max_iter:
+            # Sums that rows have entered and left keep the rounding of those rows.
+            totals, again = (np.zeros(places.shape), np.zeros(drifts.shape)), np.empty(drifts.shape)
+            cloud.transfer(np.full(cloud.count, -1, np.int32), counted, weights, totals)
+            kernels.move_centres(*totals, places, again)
+            drifts += again
+        cloud.assign(places, bounds, drifts)
+        cloud.workers.advance()
+        if is_last:
+            break
+    inertia = float(np.einsum("i,i", cloud.gaps(places, labels), weights))
+    return Clustering(places, labels, inertia, iteration, converged)

@@ -1,0 +1,1 @@
+"""Minimising smooth losses: of linear models and of neural networks."""

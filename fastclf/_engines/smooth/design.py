@@ -1,0 +1,206 @@
+"""Training rows as a linear model's optimiser sees them: centred, scaled, and with a constant.
+
+The optimiser's table has a row for each column and a last one for the constant.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastclf._core.blocks import Labelled
+from fastclf._core.buffers import aligned_zeros, in_vectors, round_up, staging_room
+from fastclf._core.rows import Rows
+from fastclf._core.sparse import commonest_first, moved
+from fastclf._core.workers import Workers, spans
+from fastclf._engines.gaussian.moments import moments_of
+from fastclf._engines.pairwise.postings import lines_of
+from fastclf.kernels.cpu import TILE_ROWS
+from fastclf.kernels.lookups import sparse_times
+from fastclf.kernels.losses import Block, Loss, dense_pass, to_slopes
+from fastclf.kernels.matmul import stage_rows
+from fastclf.kernels.quasi_newton import add_ridge
+
+SECONDS_PER_PRODUCT = 4e-11
+_SECONDS_PER_SCORE = 5e-9
+_STRIPE_SECONDS = 4e-4
+_STRIPES_BYTES = 1 << 26
+_NARROW_BLOCK_CELLS = 1 << 11
+_WIDEST_BLOCK_CELLS = 1 << 20
+
+
+class Design:
+    """`curvature` is a typical second derivative of the loss, and `ridge` the L2 penalty's.
+
+    The weights of the loss sum to 1.
+    """
+
+    seconds: float  # about what one evaluation takes
+
+    def __init__(
+        self,
+        rows: Any,
+        loss: Loss,
+        has_intercept: bool,
+        curvature: float,
+        ridge: float,
+        workers: Workers,
+    ) -> None:
+        self.loss, self._workers, (self.count, self.width) = loss, workers, rows.shape
+        self._constant = has_intercept / np.sqrt(curvature)
+        self._members = np.arange(self.count)
+        self.slopes = np.empty((self.count, loss.outputs))  # of each row, at the last evaluation
+        rows, self._columns = self._used(rows)
+        known = Labelled(np.zeros(self.count, np.int32), loss.weights, 1)
+        total, mean, squares = moments_of(Rows(rows, checked=True), known, None, workers)[:, 0]
+        self.centre = mean * self._centred(rows) * has_intercept
+        with np.errstate(over="ignore"):
+            spread = squares / total + np.square(mean - self.centre)
+        if not np.isfinite(spread).all():
+            raise ValueError("X is too large: its squares overflow. Scale it down.")
+        bends = curvature * spread + ridge
+        self.scale = np.divide(1, np.sqrt(bends), out=np.zeros(len(bends)), where=bends > 1e-300)
+        self.scale[spread == 0] = 0
+        self.spreads = np.append(spread * self.scale**2, self._constant**2)
+        self.ridge = np.append(ridge * self.scale**2, 0)
+        self.shape = len(self.ridge), loss.outputs
+        self._prepare(rows)
+
+    def _used(self, rows: Any) -> tuple[Any, Any]:
+        """The columns that take part, and their places among all."""
+        return rows, slice(None)
+
+    def _centred(self, rows: Any) -> Any:
+        return True
+
+    def _prepare(self, rows: Any) -> None:
+        raise NotImplementedError
+
+    def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
+        """The loss plus the L2 penalty. Also writes the gradient and `slopes`."""
+        raise NotImplementedError
+
+    def sample(self, members: np.ndarray) -> np.ndarray:
+        """Some rows as the optimiser sees them, padded with columns of 0."""
+        raise NotImplementedError
+
+    def table_of(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        table, coef = np.zeros(self.shape), coef.T[self._columns]
+        np.divide(coef, self.scale[:, None], out=table[:-1], where=self.scale[:, None] > 0)
+        if self._constant:
+            table[-1] = (intercept + np.einsum("j,jc", self.centre, coef)) / self._constant
+        return table
+
+    def model_of(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(output, feature) weights, and intercepts."""
+        coef, used = np.zeros((self.loss.outputs, self.width)), table[:-1] * self.scale[:, None]
+        coef[:, self._columns] = used.T
+        return coef, table[-1] * self._constant - np.einsum("j,jc", self.centre, used)
+
+
+class DenseDesign(Design):
+    """Rows stay in their own type, and are staged a block at a time."""
+
+    def _prepare(self, rows: np.ndarray) -> None:
+        side, outputs = self.shape
+        self._rows, self._table = rows, aligned_zeros((side, in_vectors(outputs, float)))
+        per_row = (2 * self._table.size + 8 * side) * SECONDS_PER_PRODUCT
+        self.seconds = self.count * (per_row + (outputs + 4) * _SECONDS_PER_SCORE)
+        # The stripes depend on the shapes alone, so that sums round alike on any number of threads.
+        most = min(self.seconds / _STRIPE_SECONDS, 32, _STRIPES_BYTES / self._table.nbytes)
+        stripes = 1 << max(1, int(most)).bit_length() - 1
+        self._stripes = spans(self.count, -(-self.count // stripes))
+        self._gradients = aligned_zeros((len(self._stripes), *self._table.shape))
+        at_once = min(max(_NARROW_BLOCK_CELLS // side, 48), max(1, _WIDEST_BLOCK_CELLS // side))
+        self._at_once = round_up(min(at_once, self.count), TILE_ROWS)
+        self._blocks: list[Block] = []
+
+    def _room(self, count: int) -> np.ndarray:
+        staged = staging_room(count, self.shape[0], float)
+        staged[:, self.width] = self._constant
+        return staged
+
+    def _pass(self, stripe: int) -> float:
+        try:
+            block = self._blocks.pop()
+        except IndexError:
+            scores = aligned_zeros((self._at_once, self._table.shape[1]))
+            block = Block(self._room(self._at_once), scores, np.empty(scores.size))
+        members, frame = self._members[self._stripes[stripe]], (self.centre, self.scale)
+        out, stop = (self.slopes, self._gradients[stripe]), self._workers.stop
+        total = dense_pass(self._rows, members, frame, self.loss, self._table, block, out, stop)
+        self._blocks.append(block)
+        return float(total)
+
+    def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
+        self._table[:, : self.loss.outputs] = table
+        total = sum(self._workers.map(self._pass, range(len(self._stripes)), self.seconds))
+        gradient[:] = np.add.reduce(self._gradients)[:, : self.loss.outputs]
+        return total + float(add_ridge(self.ridge, table, gradient))
+
+    def sample(self, members: np.ndarray) -> np.ndarray:
+        staged = self._room(len(members))
+        stage_rows(self._rows, members, self.centre, self.scale, staged)
+        return staged
+
+
+class SparseDesign(Design):
+    """A scaled copy by rows gives the scores, and one by columns the gradient."""
+
+    def _used(self, rows: Any) -> tuple[Any, np.ndarray]:
+        return commonest_first(rows)
+
+    def _centred(self, rows: Any) -> np.ndarray:
+        """Columns that are mostly filled, which centring makes little fuller."""
+        return np.asarray(2 * np.bincount(rows.indices, minlength=rows.shape[1]) > self.count)
+
+    def _prepare(self, rows: Any) -> None:
+        rows = moved(rows, self.centre if self.centre.any() else None)
+        ends, side = rows.indptr[1:], self.shape[0]
+        values = np.insert(rows.data * self.scale.take(rows.indices), ends, self._constant)
+        parts = (
+            values,
+            np.insert(rows.indices, ends, side - 1),
+            rows.indptr + np.arange(self.count + 1),
+        )
+        self._rows = sp.csr_array(parts, (self.count, side))
+        self._by_row, self._by_column = lines_of(self._rows), lines_of(self._rows.T.tocsr())
+        outputs = self.loss.outputs
+        self.seconds = (
+            len(values) * (2e-9 + 4e-10 * outputs) + self.slopes.size * _SECONDS_PER_SCORE
+        )
+        pieces = max(1, min(int(self.seconds / _STRIPE_SECONDS / 2), 16 + int(self.seconds * 50)))
+        self._row_spans, self._column_spans = (
+            _even_spans(lines.starts, pieces) for lines in (self._by_row, self._by_column)
+        )
+
+    def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
+        def forward(span: slice) -> float:
+            scores = self.slopes[span]
+            sparse_times(self._by_row, span.start, table, table.reshape(-1), scores)
+            return float(to_slopes(self.loss, self._members[span], scores, np.empty(scores.size)))
+
+        def backward(span: slice) -> float:
+            slopes = self.slopes, self.slopes.reshape(-1)
+            sparse_times(self._by_column, span.start, *slopes, gradient[span])
+            return float(add_ridge(self.ridge[span], table[span], gradient[span]))
+
+        loss = sum(self._workers.map(forward, self._row_spans, self.seconds / 2))
+        return loss + sum(self._workers.map(backward, self._column_spans, self.seconds / 2))
+
+    def sample(self, members: np.ndarray) -> np.ndarray:
+        staged = staging_room(len(members), self.shape[0], float)
+        staged[:, : self.shape[0]] = self._rows[members].toarray()
+        return staged
+
+
+def _even_spans(starts: np.ndarray, pieces: int) -> list[slice]:
+    """Spans of sparse lines that take about equally long."""
+    work = starts + 8 * np.arange(len(starts))
+    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], pieces + 1))).tolist()
+    return [slice(*ends) for ends in pairwise(cuts)]
+
+
+def design_for(rows: Any) -> type[Design]:
+    return SparseDesign if sp.issparse(rows) else DenseDesign

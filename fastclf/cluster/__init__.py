@@ -1,0 +1,5 @@
+"""Clustering."""
+
+from fastclf.cluster._kmeans import KMeans
+
+__all__ = ["KMeans"]

@@ -1,0 +1,5 @@
+"""Features of images."""
+
+from fastclf.image._convolution import ConvFeatures
+
+__all__ = ["ConvFeatures"]

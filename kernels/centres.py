@@ -1,0 +1,308 @@
+"""The nearest of a few centres, for k-means.
+
+Float32 products rank the centres. Where their rounding leaves doubt, float64 distances decide,
+so the answer is that of the direct formula, with ties to the lower centre. A row whose bounds
+show that its centre is still the nearest is skipped (Hamerly, 2010).
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from fastclf.kernels.cpu import PATH
+from fastclf.kernels.jit import by_type, inlined, kernel, subroutine
+from fastclf.kernels.lines import Table, add_row, entries, entry, plus_product, vector_dot
+from fastclf.kernels.lookups import add_lookups
+from fastclf.kernels.matmul import stage_rows, times
+from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, larger, smaller
+
+_LANES = PATH.bits // 32
+_ROOM = 1 + 2.0**-20  # for the rounding of bounds
+
+
+class Points(NamedTuple):
+    """Products see a row as (row - origin) * scale; `lengths` are its length there."""
+
+    rows: Any
+    origin: np.ndarray
+    scales: np.ndarray  # the same for each column
+    lengths: np.ndarray
+    rounding: float  # bounds a squared distance's error, over the squared sum of two lengths
+
+
+class Centres(NamedTuple):
+    """`table` has a column for each: -2 times the centre as products see it, then its square."""
+
+    places: np.ndarray
+    squares: np.ndarray  # of `places`
+    table: np.ndarray
+    longest: float
+
+
+class Room(NamedTuple):
+    """One thread's. `staged` has a 1 after the features."""
+
+    members: np.ndarray
+    staged: np.ndarray
+    scores: np.ndarray
+    sums: np.ndarray
+
+
+class Bounds(NamedTuple):
+    """For each row: its centre, at least its distance to that, and at most that to any other."""
+
+    labels: np.ndarray
+    upper: np.ndarray
+    lower: np.ndarray
+
+
+def squared_gap(rows: Table, i: int, centres: Centres, c: int) -> Any:
+    """The direct squared distance."""
+
+
+@by_type(squared_gap)
+def _squared_gap_for(rows: Any, *_: Any) -> Callable[..., float]:
+    def dense(rows: Table, i: int, centres: Centres, c: int) -> float:
+        values, place, total = rows[i], centres.places[c], 0.0
+        for j in range(len(values)):
+            total = plus_product(total, values[j] - place[j], values[j] - place[j])
+        return total
+
+    def sparse(rows: Table, i: int, centres: Centres, c: int) -> float:
+        (start, stop), own, covered = entries(rows, i), 0.0, 0.0
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            place = centres.places[c, j]
+            own, covered = own + (value - place) * (value - place), covered + place * place
+        rest = centres.squares[c] - covered
+        return own + (rest if rest > 1e-14 * covered else 0.0)
+
+    return dense if isinstance(rows, types.Array) else sparse
+
+
+def _score(points: Points, members: np.ndarray, centres: Centres, room: Room) -> None:
+    """Squared distances as products see them, less the rows' own squares."""
+
+
+@by_type(_score, inline=False)
+def _score_for(points: Any, *_: Any) -> Callable[..., None]:
+    def dense(points: Points, members: np.ndarray, centres: Centres, room: Room) -> None:
+        stage_rows(points.rows, members, points.origin, points.scales, room.staged)
+        times(room.staged, centres.table, room.scores[: len(members)])
+
+    def sparse(points: Points, members: np.ndarray, centres: Centres, room: Room) -> None:
+        (starts, indices, values), sums, last = points.rows, room.sums, len(centres.table) - 1
+        for k in range(len(members)):
+            start, stop = starts[members[k]], starts[members[k] + 1]
+            for c in range(len(sums)):
+                sums[c] = 0.0
+            add_lookups(centres.table, indices[start:stop], values[start:stop], sums)
+            for c in range(len(sums)):
+                room.scores[k, c] = sums[c] * points.scales[0] + centres.table[last, c]
+
+    return dense if isinstance(points[0], types.Array) else sparse
+
+
+@emitted(types.Tuple((types.int64, types.float64, types.float64)))
+def _lowest_two(emit: Emitter, kinds: Any, scores: Value, offset: Value, mask: Value) -> Value:
+    """The position of the lowest of scores + offset, and the lowest two, less their `mask` bits.
+
+    Floats that are not negative sort as integers, whose low bits can carry the position.
+    """
+    build, floats, keys = emit.ir, ir.VectorType(F32, _LANES), ir.VectorType(I32, _LANES)
+    at, mask = emit.address(kinds[0], scores), build.trunc(mask, I32)
+    offsets, high = emit.splat(build.fptrunc(offset, F32), _LANES), build.not_(mask)
+
+    def step(first: Value, lowest: list[Value]) -> list[Value]:
+        bits = build.bitcast(build.fadd(emit.load(at, first, floats), offsets), keys)
+        places = build.add(emit.splat(build.trunc(first, I32), _LANES), keys([*range(_LANES)]))
+        key = build.or_(
+            build.and_(emit.math("smax", bits, keys(0)), emit.splat(high, _LANES)), places
+        )
+        second = emit.math("smin", lowest[1], emit.math("smax", lowest[0], key))
+        return [emit.math("smin", lowest[0], key), second]
+
+    def least(vector: Value) -> Value:
+        return emit.halve(vector, lambda a, b: emit.math("smin", a, b))
+
+    firsts, seconds = emit.fold(
+        I64(0), emit.length(kinds[0], scores), _LANES, [keys(2**31 - 1)] * 2, step
+    )
+    best = least(firsts)
+    is_best = build.icmp_signed("==", firsts, emit.splat(best, _LANES))
+    found = best, least(build.select(is_best, seconds, firsts))
+    values = [build.fpext(build.bitcast(build.and_(key, high), F32), F64) for key in found]
+    position = build.zext(build.and_(best, mask), I64)
+    return emit.context.make_tuple(
+        build, types.Tuple((types.int64, types.float64, types.float64)), [position, *values]
+    )
+
+
+@inlined
+def _error(points: Points, i: int, centres: Centres) -> float:
+    reach = points.lengths[i] + centres.longest
+    return points.rounding * reach * reach + 1e-30 if reach < 1e18 else np.inf
+
+
+@subroutine
+def _place(points: Points, members: np.ndarray, centres: Centres, room: Room, out: Bounds) -> None:
+    _score(points, members, centres, room)
+    unit, mask = 1 / points.scales[0], 1
+    while mask < room.scores.shape[1]:
+        mask *= 2
+    lost = 1 + mask * 2.0**-22
+    for k in range(len(members)):
+        i, scores = members[k], room.scores[k]
+        square, error = points.lengths[i] * points.lengths[i], _error(points, i, centres)
+        label, best, second = _lowest_two(scores, square, mask - 1)
+        limit = best * lost + 2 * error
+        if second > limit and mask < 1 << 20:
+            upper, lower = math.sqrt(best * lost + error) * unit, math.sqrt(second - error) * unit
+        else:
+            label, nearest = 0, np.inf
+            for c in range(len(centres.places)):
+                if not scores[c] + square > limit or mask >= 1 << 20:
+                    gap = squared_gap(points.rows, i, centres, c)
+                    label, nearest = (c, gap) if gap < nearest else (label, nearest)
+            upper, lower = math.sqrt(nearest), 0.0
+        out.labels[i], out.upper[i], out.lower[i] = label, upper * _ROOM, lower / _ROOM
+
+
+@kernel
+def assign(
+    points: Points,
+    span: tuple[int, int],
+    centres: Centres,
+    drifts: np.ndarray,
+    room: Room,
+    bounds: Bounds,
+) -> None:
+    """Bring the bounds of some rows up to date.
+
+    drifts[c] is how far centre c has moved, and the farthest that any other has.
+    """
+    (labels, upper, lower), members, count = bounds, room.members, 0
+    for i in range(np.uint64(span[0]), np.uint64(span[1])):
+        label = np.uint32(labels[i])
+        upper[i] += drifts[label, 0]
+        lower[i] -= drifts[label, 1]
+        members[count] = i
+        count += not upper[i] < lower[i]
+        if count == len(members):
+            _place(points, members, centres, room, bounds)
+            count = 0
+    if count:
+        _place(points, members[:count], centres, room, bounds)
+
+
+@kernel
+def try_centres(
+    points: Points,
+    span: tuple[int, int],
+    centres: Centres,
+    room: Room,
+    known: tuple[np.ndarray, np.ndarray],
+    out: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """What each centre would make of the rows' squared distances to their nearest one so far.
+
+    `known` is those and the rows' weights; `out` is the new (centre, row) ones and their sums.
+    """
+    (closest, weights), (gaps, totals), members = known, out, room.members
+    unit = 1 / (points.scales[0] * points.scales[0])
+    for top in range(span[0], span[1], len(members)):
+        count = smaller(len(members), span[1] - top)
+        for k in range(count):
+            members[k] = top + k
+        _score(points, members[:count], centres, room)
+        for k in range(count):
+            i = np.uint64(top + k)
+            square, doubt = points.lengths[i] * points.lengths[i], 64 * _error(points, i, centres)
+            for c in range(len(totals)):
+                gap = room.scores[k, c] + square
+                gap = gap * unit if gap > doubt else squared_gap(points.rows, i, centres, c)
+                gaps[c, i] = gap = smaller(gap, closest[i])
+                totals[c] += weights[i] * gap
+
+
+@kernel
+def own_gaps(
+    rows: Table, first: int, centres: Centres, labels: np.ndarray, out: np.ndarray
+) -> None:
+    """The squared distances of the rows from `first` on to their own centres."""
+    for k in range(len(out)):
+        out[k] = squared_gap(rows, first + k, centres, labels[first + k])
+
+
+@kernel
+def transfer(
+    rows: Table,
+    moved: np.ndarray,
+    labels: tuple[np.ndarray, np.ndarray],
+    weights: np.ndarray,
+    share: tuple[int, int],
+    totals: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Move rows from the sums of their old centres, or of none (-1), to those of their new ones.
+
+    Only the centres in `share` change. `totals` is their sums, and their weights and counts.
+    """
+    sums, sizes = totals
+    for i in moved:
+        for side in range(2):
+            c, sign = labels[side][i], 2.0 * side - 1
+            if share[0] <= c < share[1]:
+                add_row(rows, i, sign * weights[i], sums[c])
+                sizes[c, 0] += sign * weights[i]
+                sizes[c, 1] += sign
+
+
+@kernel
+def move_centres(
+    sums: np.ndarray, sizes: np.ndarray, places: np.ndarray, drifts: np.ndarray
+) -> float:
+    """Put each centre that has rows at their mean. Fills `drifts` and returns their squares' sum."""
+    farthest, second, total = 0.0, 0.0, 0.0
+    for c in range(len(places)):
+        place, own, weight, square = places[c], sums[c], sizes[c, 0], 0.0
+        for j in range(len(place) if sizes[c, 1] > 0 and weight > 0 else 0):
+            mean = own[j] / weight
+            square, place[j] = plus_product(square, mean - place[j], mean - place[j]), mean
+        drifts[c, 0] = drift = math.sqrt(square) * _ROOM
+        farthest, second, total = (
+            larger(farthest, drift),
+            larger(second, smaller(farthest, drift)),
+            total + square,
+        )
+    for c in range(len(places)):
+        drifts[c, 1] = second if drifts[c, 0] == farthest else farthest
+    return total
+
+
+@kernel
+def fill_table(
+    places: np.ndarray, origin: np.ndarray, scale: float, squares: np.ndarray, table: np.ndarray
+) -> float:
+    """Fill in those parts of `Centres`, and return `longest`."""
+    longest, width = 0.0, len(origin)
+    for first in range(0, width, 256):
+        for c in range(len(places)):
+            for j in range(first, smaller(first + 256, width)):
+                table[j, c] = -2 * scale * (places[c, j] - origin[j])
+    for c in range(len(places)):
+        place, square = places[c], 0.0
+        for j in range(width):
+            gap = scale * (place[j] - origin[j])
+            square = plus_product(square, gap, gap)
+        table[width, c], squares[c], longest = (
+            square,
+            vector_dot(place, place),
+            larger(square, longest),
+        )
+    for c in range(len(places), table.shape[1]):
+        table[width, c] = np.inf
+    return math.sqrt(longest)
