@@ -142,3 +142,13 @@ def doubles(rows):
         return rows.astype(np.float64)
     parts = rows.data.astype(np.float64), rows.indices.astype("i4"), rows.indptr.astype("i4")
     return sp.csr_matrix(parts, rows.shape).sorted_indices()
+
+
+def sparse_a9a():
+    return a9a(dense=False)
+
+
+def shuffled_news():
+    X, y, Q, truth = newsgroups()
+    train, test = (np.random.default_rng(0).permutation(len(labels)) for labels in (y, truth))
+    return Data(X[train], y[train], Q[test], truth[test])

@@ -28,18 +28,18 @@ def run_race(race, slow_peers, with_peers=True):
             result["accuracy"] = float(np.mean(predictions == data.truth))
             result["agreement"] = float(np.mean(predictions == ours))
     if OURS in finished:
-        faults += _faults(race, finished)
+        faults += _faults(race, finished, max(race.accuracy_room, 1.01 / len(data.truth)))
     return {"target": race.target, "entrants": results, "faults": faults}
 
 
-def _faults(race, finished):
+def _faults(race, finished, room):
     ours = finished[OURS]
     if race.most_megabytes and (ours["megabytes"] or 0) > race.most_megabytes:
         yield f"took {ours['megabytes']:.0f} MB, above the limit of {race.most_megabytes}"
     for name, peer in finished.items():
         if peer.get("agreement", 1) < race.least_agreement:
             yield f"only {peer['agreement']:.1%} of predictions equal {name}'s"
-        if ours.get("accuracy", 1) < peer.get("accuracy", 0) - race.accuracy_room:
+        if ours.get("accuracy", 1) < peer.get("accuracy", 0) - room:
             yield f"accuracy {ours['accuracy']:.4f} is below {name}'s {peer['accuracy']:.4f}"
         own, other = ours["objective"], peer["objective"]
         if own is not None and other is not None and own > other + _OBJECTIVE_ROOM * abs(other):

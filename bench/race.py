@@ -66,3 +66,18 @@ def one_by_one(path, *args, convert=lambda rows: rows, **parameters):
         return lambda: np.concatenate([model.predict(row) for row in rows])
 
     return prepare
+
+
+def with_objective(path, objective, convert, parameters):
+    """As `estimator`, and objective(model, X, y) is compared too."""
+
+    def prepare(data):
+        kind, X, Q = resolve_name(path), convert(data.X), convert(data.Q)
+
+        def run():
+            model = kind(**parameters).fit(X, data.y)
+            return Result(model.predict(Q), lambda: objective(model, X, data.y))
+
+        return run
+
+    return prepare

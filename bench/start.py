@@ -6,7 +6,14 @@ import tempfile
 
 from bench.timing import child_environment
 
-CLASSIFIERS = ["KNeighborsClassifier", "SVC", "LinearSVC", "AdaBoostClassifier", "GaussianNB"]
+CLASSIFIERS = [
+    "KNeighborsClassifier",
+    "SVC",
+    "LinearSVC",
+    "AdaBoostClassifier",
+    "GaussianNB",
+    "LogisticRegression",
+]
 
 # Smooth bytes of CIFAR's size, so that the kernels of the main job are the ones compiled.
 _PROGRAM = """

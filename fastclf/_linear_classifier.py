@@ -81,6 +81,14 @@ class LinearClassifier(ScoringClassifier):
     def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
         return linear_scores(batch.read_unsorted(), self._weights, workers)
 
+    def _match_precision(self, given: Rows) -> None:
+        """Float32 rows give float32 weights, as in scikit-learn, unless those would overflow."""
+        if (
+            given.holds_singles
+            and max(np.abs(self.coef_).max(), np.abs(self.intercept_).max()) < 1e38
+        ):
+            self.coef_, self.intercept_ = self.coef_.astype(np.float32), np.float32(self.intercept_)
+
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which saves memory after an L1 penalty."""
         self._check_fitted()

@@ -265,7 +265,7 @@ def transfer(
 def move_centres(
     sums: np.ndarray, sizes: np.ndarray, places: np.ndarray, drifts: np.ndarray
 ) -> float:
-    """Put each centre that has rows at their mean. Fills `drifts` and returns their squares' sum."""
+    """Put each centre that has rows at their mean. Fills `drifts`; returns their squares' sum."""
     farthest, second, total = 0.0, 0.0, 0.0
     for c in range(len(places)):
         place, own, weight, square = places[c], sums[c], sizes[c, 0], 0.0

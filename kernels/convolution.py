@@ -26,6 +26,7 @@ class Room(NamedTuple):
     image: np.ndarray
     patches: np.ndarray
     responses: np.ndarray
+    sums: np.ndarray  # (cell, filter going up, then filter going down)
 
 
 @any_order_kernel
@@ -59,31 +60,34 @@ def stage_image(pixels: np.ndarray, how: Patching, out: np.ndarray) -> None:
 
 @kernel
 def convolve(
-    images: np.ndarray,
+    pixels: np.ndarray,
     how: Patching,
     places: np.ndarray,
     table: np.ndarray,
     threshold: float,
     room: Room,
-    out: np.ndarray,
 ) -> None:
-    """Add to out[image, cell, side, filter] how far responses pass the threshold, up and down.
+    """Sum, in each cell, how far the responses pass the threshold, up and down.
 
-    `images` are flat, and `places` are (row, column, cell) of each patch.
+    The image is flat, and `places` are (row, column, cell) of each patch.
     """
-    zero, cut, at_once = np.float32(0), np.float32(threshold), len(room.patches)
-    for i in range(len(images)):
-        stage_image(images[i], how, room.image)
-        for first in range(0, len(places), at_once):
-            part = places[first : first + at_once]
-            cut_patches(room.image, part, how, room.patches)
-            times(room.patches, table, room.responses[: len(part)])
-            for k in range(len(part)):
-                responses, up, down = (
-                    room.responses[k],
-                    out[i, part[k, 2], 0],
-                    out[i, part[k, 2], 1],
-                )
-                for f in range(len(up)):
-                    up[f] += larger(responses[f] - cut, zero)
-                    down[f] += larger(-cut - responses[f], zero)
+    zero, cut, at_once, filters = (
+        np.float32(0),
+        np.float32(threshold),
+        len(room.patches),
+        table.shape[1],
+    )
+    stage_image(pixels, how, room.image)
+    for cell in range(len(room.sums)):
+        for f in range(2 * filters):
+            room.sums[cell, f] = zero
+    for first in range(0, len(places), at_once):
+        part = places[first : first + at_once]
+        cut_patches(room.image, part, how, room.patches)
+        times(room.patches, table, room.responses[: len(part)])
+        for k in range(len(part)):
+            responses, up = room.responses[k], room.sums[part[k, 2]]
+            down = up[filters:]
+            for f in range(filters):
+                up[f] += larger(responses[f] - cut, zero)
+                down[f] += larger(-cut - responses[f], zero)

@@ -67,8 +67,8 @@ def advance(
 ) -> None:
     """trial = x + step * direction, for a `point` of (x, its slopes).
 
-    A variable with a `lasso` weight stops at 0, and leaves it only downhill. out[:, 0] is the change
-    that the slopes predict, and the L1 penalty.
+    A variable with a `lasso` weight stops at 0, and leaves it only downhill. out[:, 0] is the
+    change that the slopes predict, and the L1 penalty.
     """
     x, slopes, moves = point[0][start:stop], point[1][start:stop], direction[start:stop]
     weights, result, change, penalty = lasso[start:stop], trial[start:stop], 0.0, 0.0

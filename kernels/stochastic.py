@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.hinge_dual import shuffle
 from fastclf.kernels.jit import inlined, kernel, subroutine
 from fastclf.kernels.lines import (
     Table,
@@ -197,6 +196,12 @@ def descend(
 
 
 @kernel
-def reorder(order: np.ndarray, state: int) -> int:
-    """Shuffle, and return the generator's next state."""
-    return shuffle(order, len(order), state)
+def reorder(order: np.ndarray, seed: int) -> None:
+    """Shuffle with Marsaglia's 32-bit xorshift, to the order that scikit-learn's seed gives."""
+    state = seed or 1
+    for k in range(len(order) - 1):
+        state ^= state << 13 & 0xFFFFFFFF
+        state ^= state >> 17
+        state ^= state << 5 & 0xFFFFFFFF
+        other = k + np.uint32(state & 0x7FFFFFFF) % np.uint32(len(order) - k)
+        order[k], order[other] = order[other], order[k]

@@ -33,6 +33,8 @@ def _matches(pattern, name):
 class Swap:
     def __init__(self, family):
         self.failures, self.used = family.SKLEARN_FAILURES, False
+        self.others = getattr(family, "SKLEARN_OTHERS", [])
+        self.least_share = getattr(family, "SKLEARN_LEAST_SHARE", LEAST_SHARE)
         self.bases = getattr(family, "SKLEARN_BASES", {})
         self.names = [ours.__name__ for ours in family.SKLEARN_CLASSES]
         self.passed, self.listed, self.patterns_met = 0, 0, set()
@@ -50,6 +52,7 @@ class Swap:
         return noted
 
     def pytest_collection_modifyitems(self, items):
+        items[:] = [i for i in items if not any(_matches(p, i.name) for p in self.others)]
         for module in {item.module for item in items}:
             for name, ours in self.bases.items():
                 if isinstance(theirs := getattr(module, name, None), type):
@@ -80,5 +83,5 @@ class Swap:
             return
         if stale := set(self.failures) - self.patterns_met:
             print(f"listed, but no such case fails: {sorted(stale)}", file=sys.stderr)
-        if stale or self.passed < LEAST_SHARE * max(1, total):
+        if stale or self.passed < self.least_share * max(1, total):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -127,7 +127,7 @@ def test_sparse_input(estimator, fitted, data):
 def test_a_failed_fit_keeps_the_old_model(fitted, data):
     _, y, Q = data
     before = answers(fitted, Q)
-    with pytest.raises(ValueError, match=r"inconsistent|infinity"):
+    with pytest.raises(ValueError, match=r"inconsistent|infinity|image_shape"):
         fitted.fit(np.full((7, 3), np.inf), y)
     np.testing.assert_array_equal(answers(fitted, Q), before)
 

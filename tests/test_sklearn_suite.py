@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 from families import FAMILIES, SUBJECTS
@@ -24,6 +25,8 @@ def test_installed_test_modules(family, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("subject", SUBJECTS, ids=str)
 def test_estimator_checks(subject):
+    if not get_tags(subject.estimator).input_tags.two_d_array:
+        pytest.skip("the checks give 2-D input, and this takes images")
     results = check_estimator(
         subject.estimator, expected_failed_checks=subject.failing_checks, on_fail=None
     )

@@ -5,8 +5,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from bench import data
-from bench.data import doubles, first
-from bench.race import Race, Result, estimator, one_by_one
+from bench.data import doubles, first, shuffled_news, sparse_a9a
+from bench.race import Race, Result, estimator, one_by_one, with_objective
 
 LOGISTIC, MLP = "linear_model.LogisticRegression", "neural_network.MLPClassifier"
 RIDGE, SGD = "linear_model.RidgeClassifier", "linear_model.SGDClassifier"
@@ -35,19 +35,6 @@ def floats(rows):
     return doubles(rows) if rows.dtype != np.float32 else rows
 
 
-def entrant(path, objective, convert, parameters):
-    def prepare(given):
-        kind, X, Q = resolve_name(path), convert(given.X), convert(given.Q)
-
-        def run():
-            model = kind(**parameters).fit(X, given.y)
-            return Result(model.predict(Q), lambda: objective(model, X, given.y))
-
-        return run
-
-    return prepare
-
-
 def cross_entropy(model, X, y):
     scores, ratio = model.decision_function(X).astype(float), model.l1_ratio
     scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
@@ -63,18 +50,18 @@ def squared_errors(model, X, y):
 
 def logistic(name, load, target=2, solver="lbfgs", **parameters):
     peers = {
-        peer: entrant(
+        peer: with_objective(
             f"{package}.{LOGISTIC}", cross_entropy, floats, {"solver": solver, **parameters}
         )
         for peer, package in (("scikit-learn", "sklearn"), ("sklearnex", "sklearnex"))
     }
-    ours = entrant(f"fastclf.{LOGISTIC}", cross_entropy, lambda rows: rows, parameters)
+    ours = with_objective(f"fastclf.{LOGISTIC}", cross_entropy, lambda rows: rows, parameters)
     return Race(f"Logistic, {name}", load, ours, peers, target)
 
 
 def ridge(name, load):
-    ours = entrant(f"fastclf.{RIDGE}", squared_errors, lambda rows: rows, {})
-    peers = {"scikit-learn": entrant(f"sklearn.{RIDGE}", squared_errors, floats, {})}
+    ours = with_objective(f"fastclf.{RIDGE}", squared_errors, lambda rows: rows, {})
+    peers = {"scikit-learn": with_objective(f"sklearn.{RIDGE}", squared_errors, floats, {})}
     return Race(f"Ridge, {name}", load, ours, peers, least_agreement=0.98)
 
 
@@ -187,8 +174,8 @@ RACES = [
     logistic("20 Newsgroups TF-IDF, C = 10", data.newsgroups, 8, C=10),
     logistic("letter standardised", letter),
     logistic("a9a dense", data.a9a),
-    logistic("a9a sparse", partial(data.a9a, dense=False)),
-    logistic("a9a sparse, L1", partial(data.a9a, dense=False), solver="liblinear", l1_ratio=1),
+    logistic("a9a sparse", sparse_a9a),
+    logistic("a9a sparse, 5,000 rows, L1", first(sparse_a9a, 5000), solver="liblinear", l1_ratio=1),
     logistic("breast cancer, unscaled", cancer),
     logistic("iris", data.iris),
     one_query("Logistic", LOGISTIC),
@@ -199,9 +186,9 @@ RACES = [
     ridge("letter", letter),
     ridge("iris", data.iris),
     sgd("Fashion-MNIST 10,000", fashion),
-    sgd("20 Newsgroups TF-IDF", data.newsgroups),
+    sgd("20 Newsgroups TF-IDF", shuffled_news),
     sgd("letter, log loss, elastic net", letter, loss="log_loss", penalty="elasticnet"),
-    sgd("a9a sparse", partial(data.a9a, dense=False)),
+    sgd("a9a sparse", sparse_a9a),
     sgd("iris", data.iris),
     mlp("Fashion-MNIST 10,000", fashion, 10),
     mlp("letter", letter, 20),

@@ -1,11 +1,10 @@
 from functools import partial
-from pkgutil import resolve_name
 
 import numpy as np
 
 from bench import data
-from bench.data import doubles, first, singles
-from bench.race import Race, Result, estimator, one_by_one
+from bench.data import doubles, first, shuffled_news, singles, sparse_a9a
+from bench.race import Race, estimator, one_by_one, with_objective
 
 AGREEMENT = 0.98  # solvers stop at a tolerance, and some peers round to float32
 GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
@@ -13,16 +12,6 @@ GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
 
 def letter():
     return data.standardised(data.letter(), np.float64)
-
-
-def sparse_a9a():
-    return data.a9a(dense=False)
-
-
-def shuffled_news():
-    X, y, Q, truth = data.newsgroups()
-    train, test = (np.random.default_rng(0).permutation(len(labels)) for labels in (y, truth))
-    return data.Data(X[train], y[train], Q[test], truth[test])
 
 
 def fashion_in_two():
@@ -54,22 +43,9 @@ def linear_objective(model, X, y):
     return penalty + model.C * losses.sum()
 
 
-def linear_entrant(path, convert, parameters):
-    def prepare(given):
-        kind, X, Q = resolve_name(path), convert(given.X), convert(given.Q)
-
-        def run():
-            model = kind(**parameters).fit(X, given.y)
-            return Result(model.predict(Q), lambda: linear_objective(model, X, given.y))
-
-        return run
-
-    return prepare
-
-
 def linear(name, load, target=2, **parameters):
-    ours = linear_entrant("fastclf.LinearSVC", lambda rows: rows, parameters)
-    peer = linear_entrant("sklearn.svm.LinearSVC", doubles, parameters)
+    ours = with_objective("fastclf.LinearSVC", linear_objective, lambda rows: rows, parameters)
+    peer = with_objective("sklearn.svm.LinearSVC", linear_objective, doubles, parameters)
     return Race(f"LinearSVC, {name}", load, ours, {"scikit-learn": peer}, target, {}, AGREEMENT)
 
 

@@ -27,6 +27,6 @@ def in_vectors(count: int, dtype: Any) -> int:
 
 
 def staging_room(count: int, width: int, dtype: Any) -> np.ndarray:
-    """Zeros for rows of at least `width`. An odd number of cache lines spreads them over its sets."""
+    """Zeros for rows of at least `width`. An odd count of cache lines spreads them out."""
     line = CACHE_LINE // np.dtype(dtype).itemsize
     return aligned_zeros((count, (-(-width // line) | 1) * line), dtype)

@@ -32,10 +32,10 @@ class Rule(NamedTuple):
             )
 
 
-def integer(least: int) -> Rule:
+def integer(least: int, most: float = math.inf) -> Rule:
     return Rule(
-        f"an int of at least {least}",
-        lambda value: isinstance(value, Integral) and int(value) >= least,
+        f"an int of at least {least}" + f" and at most {most:,}" * (most < math.inf),
+        lambda value: isinstance(value, Integral) and least <= int(value) <= most,
     )
 
 
@@ -79,11 +79,7 @@ N_JOBS = NONE | Rule(
     "an int other than 0", lambda value: isinstance(value, Integral) and value != 0
 )
 VERBOSE = BOOLEAN | integer(0)
-SEED = (
-    NONE
-    | Rule("an int in [0, 2**32)", lambda value: integer(0).allows(value) and value < 2**32)
-    | instance("a RandomState", np.random.RandomState)
-)
+SEED = NONE | integer(0, 2**32 - 1) | instance("a RandomState", np.random.RandomState)
 SPLITS = (
     NONE
     | integer(2)

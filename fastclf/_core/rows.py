@@ -140,7 +140,7 @@ class Rows:
         return out
 
     def narrowest(self, workers: Workers) -> Any:
-        """All rows, for many passes: as they are if they suit kernels, else as `copy` gives them."""
+        """All rows, for many passes: as they are if they suit kernels, else from `copy`."""
         source = self.source
         in_order = isinstance(source, np.ndarray) and source.flags.c_contiguous
         if in_order and (source.dtype == np.uint8 or as_bytes(sample_rows(source, 8)) is None):

@@ -77,10 +77,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "estimator": NONE | Rule("a classifier instance", _learners.is_learner),
-        "n_estimators": Rule(
-            f"an int in [1, {_MOST_ROUNDS:,}]",
-            lambda value: integer(1).allows(value) and value <= _MOST_ROUNDS,
-        ),
+        "n_estimators": integer(1, _MOST_ROUNDS),
         "learning_rate": POSITIVE,
         "loss": one_of("exponential", "log"),
         "criterion": NONE | _settings.CRITERION,

@@ -17,18 +17,18 @@ from fastclf._engines.convolution import Convolution, learn_filters
 from fastclf.kernels.convolution import Patching
 
 _SAMPLE_PIXELS, _SAMPLE_IMAGES, _MEASURED_IMAGES = 1 << 25, 2000, 256
-_MOST_PATCH_VALUES, _MOST_FILTERS = 2048, 16_384
+_MOST_PATCH_VALUES, _GRID = 2048, integer(1, 32)
 _BATCH_BYTES = 1 << 25
-LENGTH = 3.0
+_ROW_LENGTH = 8.0  # about; it makes C = 1 a good penalty
 
 
 class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedState):
     """Turns images of shape (N, H, W) or (N, H, W, C) into float32 features for a linear model.
 
     The filters are the k-means centres of whitened patches. Each feature is the square root of how
-    far one filter's responses pass the threshold, up or down, summed over one cell of a grid. They
-    are centred and scaled so that `LogisticRegression` needs no tuning. The pixels' range does not
-    matter, so long as it stays the same.
+    far one filter's responses pass the threshold, up or down, summed over one of a grid of pools
+    that overlap. They are centred and scaled so that `LogisticRegression` needs no tuning. The
+    pixels' range does not matter, so long as it stays the same.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
     patch_size : int
         The side of a filter.
     pool_grid : int
-        The cells along each side.
+        The pools along each side, up to 32.
     threshold : float
         In units of a whitened patch's values.
     image_shape : (H, W) or (H, W, C), or None
@@ -57,11 +57,9 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
 
     _rules: ClassVar[dict[str, Rule]] = {
         **Estimator._rules,
-        "n_filters": Rule(
-            f"an int in [1, {_MOST_FILTERS}]", lambda v: integer(1).allows(v) and v <= _MOST_FILTERS
-        ),
+        "n_filters": integer(1, 16_384),
         "patch_size": integer(2),
-        "pool_grid": integer(1),
+        "pool_grid": _GRID,
         "threshold": number(0),
         "image_shape": NONE
         | Rule("(H, W) or (H, W, C)", lambda v: list_of(integer(1)).allows(v) and len(v) in (2, 3)),
@@ -96,8 +94,8 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         images = np.asanyarray(X)
         if images.ndim not in (3, 4):
             raise ValueError(
-                f"X has shape {images.shape}, but images must be (N, H, W) or (N, H, W, C). Reshape "
-                "it, as with X.reshape(-1, 32, 32, 3), or pass image_shape."
+                f"X has shape {images.shape}, but images must be (N, H, W) or (N, H, W, C). "
+                "Reshape it, as with X.reshape(-1, 32, 32, 3), or pass image_shape."
             )
         return images.reshape(len(images), math.prod(images.shape[1:])), (*images.shape[1:], 1)[:3]
 
@@ -111,8 +109,8 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         if min(shape[:2]) < self.patch_size + self.pool_grid - 1:
             raise ValueError(
                 f"Images of {shape[0]} x {shape[1]} pixels are too small for patch_size="
-                f"{self.patch_size} and pool_grid={self.pool_grid}. If the channels come first, move "
-                "them last: X.transpose(0, 2, 3, 1)."
+                f"{self.patch_size} and pool_grid={self.pool_grid}. If the channels come first, "
+                "move them last: X.transpose(0, 2, 3, 1)."
             )
         if self.patch_size**2 * shape[2] > _MOST_PATCH_VALUES:
             raise ValueError(
@@ -154,7 +152,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         roots = self._roots(Rows(measured, checked=True), None, Workers(self.n_jobs))
         variances = roots.var(axis=0, dtype=float)
         # A feature that seldom fires keeps a small scale.
-        scales = LENGTH / np.sqrt((variances + (0.1 * variances.mean() or 1)) * len(variances))
+        scales = _ROW_LENGTH / np.sqrt((variances + (0.1 * variances.mean() or 1)) * len(variances))
         self._frame = np.array([roots.mean(axis=0, dtype=float), scales], np.float32)
         return self
 
@@ -168,9 +166,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         self._require(list_of(integer(1)).allows(shape) and len(shape) == 3, "image_shape_")
         self._require(math.prod(shape) == self.n_features_in_ <= 2**24, "image_shape_")
         self._require(count and size == across > 0 and channels == shape[2], "filters_")
-        self._require(
-            integer(1).allows(self._grid) and min(shape[:2]) >= size + self._grid - 1, "_grid"
-        )
+        self._require(_GRID.allows(self._grid) and min(shape[:2]) >= size + self._grid - 1, "_grid")
         self._expect("_biases", count)
         self._expect("_pixels", 2)
         self._expect("_frame", 2, 2 * count * self._grid**2)

@@ -109,11 +109,12 @@ class LogisticRegression(LinearClassifier):
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         ratio = _L1_RATIOS.get(self.penalty or "", float(self.l1_ratio or 0))
-        if self.penalty in _L1_RATIOS and self.l1_ratio and self.l1_ratio != ratio:
+        if self.penalty in _L1_RATIOS and self.l1_ratio not in (None, 0, ratio):
+            message = "l1_ratio parameter is only used when penalty is 'elasticnet'."
+            warnings.warn(f"{message} Got (penalty={self.penalty})", stacklevel=4)
+        if self.penalty is None and self.C != 1:
             warnings.warn(
-                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
-                "The penalty decides.",
-                stacklevel=4,
+                "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
             )
         strength = 0.0 if self.penalty is None else min(1 / float(self.C) / total_weight, 1e300)
         return Penalty(strength * (1 - ratio), strength * ratio)
@@ -146,10 +147,11 @@ class LogisticRegression(LinearClassifier):
             rows, loss, self._penalty(total), bool(self.fit_intercept), goal, start, workers
         )
         self.coef_, self.intercept_, self.classes_ = found.coef, found.intercept, labels.classes
+        self._match_precision(given)
         self.n_iter_ = np.array([found.iterations], np.int32)
         if not found.converged:
             warnings.warn(
-                f"LogisticRegression failed to converge after {found.iterations} iterations "
+                f"lbfgs failed to converge after {found.iterations} iterations "
                 f"(max_iter={self.max_iter}). Raise max_iter, or lower C if the classes can "
                 "nearly be separated.",
                 ConvergenceWarning,

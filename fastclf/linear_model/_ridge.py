@@ -125,6 +125,7 @@ class RidgeClassifier(LinearClassifier):
         coef, self.classes_ = np.vstack([fit.coef for fit in found]), labels.classes
         self.coef_ = coef[0] if outputs == 1 else coef
         self.intercept_ = np.hstack([fit.intercept for fit in found]) if self.fit_intercept else 0.0
+        self._match_precision(given)
         self.n_iter_ = np.array([max(1, *(fit.iterations for fit in found))], np.int32)
         if not all(fit.converged for fit in found):
             warnings.warn(

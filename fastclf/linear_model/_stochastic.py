@@ -104,6 +104,7 @@ class SGDClassifier(LinearClassifier):
         "average": BOOLEAN | integer(1),
     }
     t_: float
+    _latest: Any
 
     def __init__(
         self,
@@ -193,7 +194,7 @@ class SGDClassifier(LinearClassifier):
         self.t_, self._latest, self._averaged = 1.0, None, 0.0
 
     def _models(self, recipe: Recipe, class_weights: np.ndarray) -> Models:
-        """A copy of the state. While averaging, `_latest` has the weights and then the intercept."""
+        """A copy of the state. While averaging, `_latest` has the weights and intercepts."""
         coef = self.coef_.toarray() if sp.issparse(self.coef_) else np.asarray(self.coef_, float)
         (outputs, width), is_binary = coef.shape, len(self.classes_) == 2
         facts, costs = np.zeros((outputs, stochastic.OBJECTIVE + 1)), np.ones((outputs, 2))
@@ -225,7 +226,8 @@ class SGDClassifier(LinearClassifier):
             self.intercept_[at] = models.facts[at, BIAS_SUM] / averaged[at]
 
     def _lessons(self, rows: Any, codes: np.ndarray, weights: Any, random: Any) -> Lessons:
-        seed = int(random.randint(2**31 - 1)) if self.shuffle else None
+        # scikit-learn shuffles by its second draw, so two classes get the same model here.
+        seed = int([random.randint(low, 2**31 - 1) for low in (1, 0)][1]) if self.shuffle else None
         weights = np.ones(len(codes)) if weights is None else weights
         return Lessons(rows, codes.astype(np.int32), weights, seed)
 
@@ -256,6 +258,7 @@ class SGDClassifier(LinearClassifier):
         tol = -math.inf if self.tol is None else float(self.tol)
         until = Stopping(int(self.max_iter), tol, self.n_iter_no_change, held_out)
         self._learn(self._lessons(rows, labels.codes, own, random), labels.class_weights, until)
+        self._match_precision(given)
         if self.tol is not None and self.n_iter_ == self.max_iter:
             warnings.warn(
                 "Maximum number of iteration reached before convergence. Consider increasing "

@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import BOOLEAN, POSITIVE, SEED, Rule, integer, list_of, number, one_of
@@ -202,11 +203,12 @@ class MLPClassifier(ClassifierMixin, CheckedState):
             )
         return self
 
+    @available_if(lambda model: model.solver != "lbfgs")
     @fits
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """One epoch on more rows. The first call must list all the `classes` that will come."""
-        if self.early_stopping or self.solver == "lbfgs":
-            raise ValueError("partial_fit does not support early_stopping=True or solver='lbfgs'.")
+        if self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True.")
         more = self.__sklearn_is_fitted__()
         self.classes_ = declared_classes(classes, self.classes_ if more else None)
         given = (query_rows if more else training_rows)(self, X)

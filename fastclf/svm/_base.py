@@ -30,7 +30,7 @@ from fastclf.svm._training import (
 NAMED_KERNELS = one_of("linear", "poly", "rbf", "sigmoid")
 GAMMA = one_of("scale", "auto") | number(0)
 COST = number(0, ends="(]")
-DEGREE = Rule("an int in [0, 2**31)", lambda value: integer(0).allows(value) and value < 2**31)
+DEGREE = integer(0, 2**31 - 1)
 _BATCH_BYTES = 1 << 24
 
 

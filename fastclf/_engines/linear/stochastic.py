@@ -52,7 +52,7 @@ def run_epochs(
 ) -> tuple[np.ndarray, int]:
     """Train `models` in place. Returns each class's epochs, and the rows in one epoch."""
     (count, width), outputs, table = lessons.rows.shape, len(models.w), table_of(lessons.rows)
-    order, state = np.arange(count, dtype=np.int32), lessons.seed
+    order = np.arange(count, dtype=np.int32)
     if until.held_out is not None:
         order = np.delete(order, until.held_out)
     squared_lengths(table, np.zeros(width), lengths := np.empty(count))
@@ -66,8 +66,8 @@ def run_epochs(
 
     with workers.progress(None, "fitting", "epoch"):
         for epoch in range(1, until.max_iter + 1):
-            if state is not None:
-                state = reorder(order, state)
+            if lessons.seed is not None:
+                reorder(order, lessons.seed)
             active = np.flatnonzero(going)
             size = -(-len(active) // workers.threads_for(seconds * len(active)))
             groups = spans(len(active), max(1, min(size, _CACHED_WEIGHTS // width)))
@@ -75,8 +75,8 @@ def run_epochs(
             stream, epochs[active] = stream._replace(time=stream.time + len(order)), epoch
             if not np.isfinite(models.facts).all():
                 raise ValueError(
-                    f"Floating-point under-/overflow occurred at epoch #{epoch}. Scaling input data "
-                    "with StandardScaler or MinMaxScaler might help, or a lower learning rate."
+                    f"Floating-point under-/overflow occurred at epoch #{epoch}. Scaling input "
+                    "data with StandardScaler or MinMaxScaler might help, or a lower learning rate."
                 )
             workers.advance()
             if until.held_out is None:

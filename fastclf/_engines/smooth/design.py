@@ -103,21 +103,26 @@ class DenseDesign(Design):
     """Rows stay in their own type, and are staged a block at a time."""
 
     def _prepare(self, rows: np.ndarray) -> None:
+        self._rows = rows
+        self.compute_in(np.float64)
+
+    def compute_in(self, dtype: Any) -> None:
+        """Set the type of a block's products. Losses are always summed in float64."""
         side, outputs = self.shape
-        self._rows, self._table = rows, aligned_zeros((side, in_vectors(outputs, float)))
-        per_row = (2 * self._table.size + 8 * side) * SECONDS_PER_PRODUCT
+        self._table = aligned_zeros((side, in_vectors(outputs, dtype)), dtype)
+        per_row = (self._table.nbytes / 4 + 8 * side) * SECONDS_PER_PRODUCT
         self.seconds = self.count * (per_row + (outputs + 4) * _SECONDS_PER_SCORE)
         # The stripes depend on the shapes alone, so that sums round alike on any number of threads.
         most = min(self.seconds / _STRIPE_SECONDS, 32, _STRIPES_BYTES / self._table.nbytes)
         stripes = 1 << max(1, int(most)).bit_length() - 1
         self._stripes = spans(self.count, -(-self.count // stripes))
-        self._gradients = aligned_zeros((len(self._stripes), *self._table.shape))
+        self._gradients = aligned_zeros((len(self._stripes), *self._table.shape), dtype)
         at_once = min(max(_NARROW_BLOCK_CELLS // side, 48), max(1, _WIDEST_BLOCK_CELLS // side))
         self._at_once = round_up(min(at_once, self.count), TILE_ROWS)
         self._blocks: list[Block] = []
 
-    def _room(self, count: int) -> np.ndarray:
-        staged = staging_room(count, self.shape[0], float)
+    def _room(self, count: int, dtype: Any) -> np.ndarray:
+        staged = staging_room(count, self.shape[0], dtype)
         staged[:, self.width] = self._constant
         return staged
 
@@ -125,8 +130,8 @@ class DenseDesign(Design):
         try:
             block = self._blocks.pop()
         except IndexError:
-            scores = aligned_zeros((self._at_once, self._table.shape[1]))
-            block = Block(self._room(self._at_once), scores, np.empty(scores.size))
+            scores = aligned_zeros((self._at_once, self._table.shape[1]), self._table.dtype)
+            block = Block(self._room(self._at_once, scores.dtype), scores, np.empty(scores.size))
         members, frame = self._members[self._stripes[stripe]], (self.centre, self.scale)
         out, stop = (self.slopes, self._gradients[stripe]), self._workers.stop
         total = dense_pass(self._rows, members, frame, self.loss, self._table, block, out, stop)
@@ -136,13 +141,43 @@ class DenseDesign(Design):
     def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
         self._table[:, : self.loss.outputs] = table
         total = sum(self._workers.map(self._pass, range(len(self._stripes)), self.seconds))
-        gradient[:] = np.add.reduce(self._gradients)[:, : self.loss.outputs]
+        gradient[:] = np.add.reduce(self._gradients, dtype=float)[:, : self.loss.outputs]
         return total + float(add_ridge(self.ridge, table, gradient))
 
     def sample(self, members: np.ndarray) -> np.ndarray:
-        staged = self._room(len(members))
+        staged = self._room(len(members), float)
         stage_rows(self._rows, members, self.centre, self.scale, staged)
         return staged
+
+
+class SparseProducts:
+    """Products of CSR rows, and of their transpose, with tables of so many columns.
+
+    `then` gets each finished span of the result while it is in cache. Its sum is returned.
+    """
+
+    def __init__(self, rows: Any, outputs: int, workers: Workers) -> None:
+        self._workers, self.seconds = workers, rows.nnz * (2e-9 + 4e-10 * outputs)
+        pieces = max(1, min(int(self.seconds / _STRIPE_SECONDS), 16 + int(self.seconds * 50)))
+        self._sides = [
+            (lines, _even_spans(lines.starts, pieces))
+            for lines in map(lines_of, (rows, rows.T.tocsr()))
+        ]
+
+    def _times(self, side: int, table: np.ndarray, out: np.ndarray, then: Any) -> float:
+        lines, pieces = self._sides[side]
+
+        def run(span: slice) -> float:
+            sparse_times(lines, span.start, table, table.reshape(-1), out[span])
+            return then(span) if then else 0.0
+
+        return sum(self._workers.map(run, pieces, self.seconds))
+
+    def forward(self, table: np.ndarray, out: np.ndarray, then: Any = None) -> float:
+        return self._times(0, table, out, then)
+
+    def backward(self, table: np.ndarray, out: np.ndarray, then: Any = None) -> float:
+        return self._times(1, table, out, then)
 
 
 class SparseDesign(Design):
@@ -165,29 +200,19 @@ class SparseDesign(Design):
             rows.indptr + np.arange(self.count + 1),
         )
         self._rows = sp.csr_array(parts, (self.count, side))
-        self._by_row, self._by_column = lines_of(self._rows), lines_of(self._rows.T.tocsr())
-        outputs = self.loss.outputs
-        self.seconds = (
-            len(values) * (2e-9 + 4e-10 * outputs) + self.slopes.size * _SECONDS_PER_SCORE
-        )
-        pieces = max(1, min(int(self.seconds / _STRIPE_SECONDS / 2), 16 + int(self.seconds * 50)))
-        self._row_spans, self._column_spans = (
-            _even_spans(lines.starts, pieces) for lines in (self._by_row, self._by_column)
-        )
+        self._both = SparseProducts(self._rows, self.loss.outputs, self._workers)
+        self.seconds = self._both.seconds + self.slopes.size * _SECONDS_PER_SCORE
 
     def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
-        def forward(span: slice) -> float:
+        def loss(span: slice) -> float:
             scores = self.slopes[span]
-            sparse_times(self._by_row, span.start, table, table.reshape(-1), scores)
             return float(to_slopes(self.loss, self._members[span], scores, np.empty(scores.size)))
 
-        def backward(span: slice) -> float:
-            slopes = self.slopes, self.slopes.reshape(-1)
-            sparse_times(self._by_column, span.start, *slopes, gradient[span])
+        def penalty(span: slice) -> float:
             return float(add_ridge(self.ridge[span], table[span], gradient[span]))
 
-        loss = sum(self._workers.map(forward, self._row_spans, self.seconds / 2))
-        return loss + sum(self._workers.map(backward, self._column_spans, self.seconds / 2))
+        total = self._both.forward(table, self.slopes, loss)
+        return total + self._both.backward(self.slopes, gradient, penalty)
 
     def sample(self, members: np.ndarray) -> np.ndarray:
         staged = staging_room(len(members), self.shape[0], float)

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from fastclf._core.sparse import commonest_first
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.choice import exact_gram
-from fastclf._engines.smooth.design import DenseDesign
+from fastclf._engines.smooth.design import DenseDesign, SparseProducts
 from fastclf._engines.smooth.linear import LinearFit, LinearObjective, Penalty, fit_linear
 from fastclf.kernels.losses import Loss
 from fastclf.kernels.matmul import stage_rows
@@ -18,12 +19,14 @@ _DENSIFIED_CELLS = 1 << 20
 _LARGEST_FACTORED = 12_000  # rows and columns; the matrix then takes 1.2 GB
 _BLOCK_CELLS = 1 << 17
 _LEAST_BLOCK = 1024
+_WORST_CONDITION = 1e6  # beyond it, the columns need the scaling that the primal gives them
 _WIDE = 256  # columns, from which the products take longer than the passes
 
 
-def _add_squares(block: np.ndarray, total: np.ndarray) -> None:
-    """Add block.T @ block to the upper triangle of a Fortran-ordered matrix."""
-    scipy.linalg.get_blas_funcs("syrk", [total])(1.0, block.T, 1.0, total, overwrite_c=True)
+def _add_squares(block: np.ndarray, total: np.ndarray, by_row: bool = False) -> None:
+    """Add block.T @ block, or block @ block.T, to the upper triangle of a Fortran matrix."""
+    syrk = scipy.linalg.get_blas_funcs("syrk", [total])
+    syrk(1.0, block.T, 1.0, total, trans=by_row, overwrite_c=True)
 
 
 def _factor(matrix: np.ndarray, diagonal: Any) -> tuple[np.ndarray, bool]:
@@ -73,7 +76,7 @@ class _Primal(LinearObjective):
         total, weights = np.zeros((width, width), dtype, "F"), design.loss.weights
         size, is_even = max(_LEAST_BLOCK, _BLOCK_CELLS // width), not np.ptp(weights)
         scale = design.scale / np.sqrt(count if is_even else 1)
-        room = np.empty((min(size, count), width), dtype)
+        room: Any = np.empty((min(size, count), width), dtype)
         for span in spans(count, size):
             block = room[: span.stop - span.start]
             stage_rows(rows, np.arange(span.start, span.stop), design.centre, scale, block)
@@ -91,29 +94,103 @@ class _Primal(LinearObjective):
         return table.reshape(-1)
 
 
+def _solve_semidefinite(matrix: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
+    """With the upper triangle plus a ridge. Directions that rounding hides get no share."""
+    factor, largest = _factor(matrix, ridge), matrix.diagonal().max()
+    if factor[0].diagonal().min() ** 2 > 1e-10 * largest:
+        return np.asarray(scipy.linalg.cho_solve(factor, right, check_finite=False))
+    values, axes = scipy.linalg.eigh(matrix, lower=False)
+    kept = values > len(values) * 1e-15 * values[-1]
+    return np.asarray(axes[:, kept] / (values[kept] + ridge) @ (axes[:, kept].T @ right))
+
+
 def _dual(rows: np.ndarray, loss: Loss, ridge: float, has_intercept: bool) -> LinearFit:
+    """Through the rows' products. SciPy's BLAS does it all: NumPy's has other threads."""
     (count, width), weights, targets = rows.shape, loss.weights, 2.0 * loss.targets - 1
-    roots, parts = np.sqrt(weights)[:, None], spans(width, max(_LEAST_BLOCK, _BLOCK_CELLS // count))
-    centre, level = np.zeros(width), weights @ targets * has_intercept
-
-    def block(span: slice) -> np.ndarray:
-        values = rows[:, span].astype(np.float64)
-        centre[span] = weights @ values * has_intercept
-        values -= centre[span]
-        values *= roots
-        return values
-
-    products = np.zeros((count, count), order="F")
+    roots, parts = np.sqrt(weights)[:, None], spans(width, max(256, _BLOCK_CELLS // count))
+    centre = np.einsum("i,ij->j", weights, rows) * has_intercept
+    level, products = (
+        np.einsum("i,ic", weights, targets) * has_intercept,
+        np.zeros((count, count), order="F"),
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         for span in parts:
-            _add_squares(np.ascontiguousarray(block(span).T), products)
-    if not np.isfinite(products).all():
+            _add_squares(rows[:, span] - centre[span], products, by_row=True)
+        products *= roots
+        products *= roots.T
+    if not np.isfinite(products.trace()):
         raise ValueError("X is too large: its squares overflow. Scale it down.")
     # Centring leaves one direction without variance. The targets have no part in it.
-    products += has_intercept * products.trace() * roots * roots.T
-    shares = scipy.linalg.cho_solve(_factor(products, ridge), roots * (targets - level))
-    coef = np.hstack([shares.T @ block(span) for span in parts])
-    return LinearFit(coef, level - coef @ centre, 0, True)
+    scipy.linalg.blas.dsyr(
+        has_intercept * products.trace(), roots[:, 0], a=products, overwrite_a=True
+    )
+    shares = roots * _solve_semidefinite(products, ridge, roots * (targets - level))
+    coef = np.vstack(
+        [scipy.linalg.blas.dgemm(1.0, (rows[:, span] - centre[span]).T, shares) for span in parts]
+    ).T
+    return LinearFit(np.ascontiguousarray(coef), level - np.einsum("cj,j", coef, centre), 0, True)
+
+
+class _SparseDual:
+    """Conjugate gradients on the rows' products, for all outputs at once."""
+
+    def __init__(self, rows: Any, loss: Loss, has_intercept: bool, workers: Workers) -> None:
+        self._loss, self._has_intercept, self._workers, self._width = (
+            loss,
+            has_intercept,
+            workers,
+            rows.shape[1],
+        )
+        rows, self._columns = commonest_first(rows)
+        self._both = SparseProducts(rows, loss.outputs, workers)
+        self._table = np.empty((rows.shape[1], loss.outputs))
+
+    def _level(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("i,ic", self._loss.weights, values) * self._has_intercept)
+
+    def _outputs(self, shares: np.ndarray) -> np.ndarray:
+        """Of the weights that these shares of the rows make. `_table` gets those."""
+        self._both.backward(shares * self._loss.weights[:, None], self._table)
+        self._both.forward(self._table, outputs := np.empty(shares.shape))
+        return outputs
+
+    def solve(self, ridge: float, goal: tuple[float, int]) -> LinearFit:
+        def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            return np.asarray(np.einsum("i,ic", self._loss.weights, a * b))
+
+        targets = 2.0 * self._loss.targets - 1
+        residual = targets - self._level(targets)
+        shares, direction, squares = (
+            np.zeros(targets.shape),
+            residual.copy(),
+            dots(residual, residual),
+        )
+        enough, steps = max(goal[0], 1e-14) ** 2 * squares, 0
+        with self._workers.progress(None, "fitting", "step"):
+            while (going := squares > enough).any() and steps < goal[1]:
+                change = self._outputs(direction)
+                change += ridge * direction - self._level(change)
+                step = np.divide(
+                    squares, dots(direction, change), np.zeros(len(going)), where=going
+                )
+                shares += step * direction
+                residual -= step * change
+                before, squares, steps = squares, dots(residual, residual), steps + 1
+                direction *= np.divide(squares, before, np.zeros(len(going)), where=going)
+                direction += residual
+                self._workers.advance()
+        intercept, coef = (
+            self._level(targets - self._outputs(shares)),
+            np.zeros((len(going), self._width)),
+        )
+        coef[:, self._columns] = self._table.T
+        return LinearFit(coef, intercept, steps, bool((squares <= enough).all()))
+
+
+def _mean_square(rows: Any) -> float:
+    """Of a sparse row's length."""
+    with np.errstate(over="ignore"):
+        return float(np.square(rows.data, dtype=float).sum() / rows.shape[0])
 
 
 def fit_least_squares(
@@ -124,10 +201,12 @@ def fit_least_squares(
     goal: tuple[float, int],
     workers: Workers,
 ) -> LinearFit:
-    """As `fit_linear`. Large sparse rows, and dense ones past a limit, are left to that."""
+    """As `fit_linear`. What is too large to factor and has no better way is left to that."""
     count, width = rows.shape
     if sp.issparse(rows) and count * width <= _DENSIFIED_CELLS:
         rows = rows.toarray()
+    if sp.issparse(rows) and count < width and ridge * _WORST_CONDITION > _mean_square(rows):
+        return _SparseDual(rows, loss, has_intercept, workers).solve(ridge, goal)
     if sp.issparse(rows) or min(count, width) > _LARGEST_FACTORED:
         return fit_linear(rows, loss, Penalty(ridge, 0), has_intercept, goal, None, workers)
     if count < width:

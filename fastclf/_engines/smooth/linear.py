@@ -12,11 +12,13 @@ from fastclf.kernels.losses import SOFTMAX, SQUARED, Loss
 
 _PASS_OVERHEAD = 1e-4  # seconds
 # A guess at the Hessian may cost this many passes, or this share of those so far.
-_GUESS_PASSES, _GUESS_SHARE = 4, 0.7
+_GUESS_PASSES, _GUESS_SHARE = 4, 1.2
 _GUESS_SPACING = 2.3  # each guess serves this much longer than the last
 _HESSIAN_CELLS = 1 << 23
 _ROWS_PER_COLUMN = 12  # a larger sample gains little
 _WIDE_SAMPLE = 512
+# Wide rows that float32 holds are multiplied in it, unless the tolerance is too fine for that.
+_LEAST_SINGLE_WIDTH, _LEAST_SINGLE_TOL = 256, 5e-5
 # Of the curvature at the start. Far less is left near the optimum, most of all in rare columns.
 _TYPICAL_SHARE = 0.02
 
@@ -47,6 +49,7 @@ class LinearObjective(Objective):
         coef, intercept = self._design.model_of(found.x.reshape(start.shape))
         if self._design.loss.kind == SOFTMAX:
             intercept -= intercept.mean()
+            coef -= 0 if len(self.lasso) else coef.mean(axis=0)
         return LinearFit(coef, intercept, found.iterations, found.converged)
 
 
@@ -127,4 +130,15 @@ def fit_linear(
     table = np.zeros(design.shape) if start is None else design.table_of(*start)
     if loss.kind == SOFTMAX and not penalty.lasso:
         table -= table.mean(axis=1, keepdims=True)
-    return _SampledObjective(design, penalty.lasso, workers).solve(table, goal)
+    (tol, max_iter), used = goal, 0
+    is_wide = isinstance(design, DenseDesign) and design.width >= _LEAST_SINGLE_WIDTH
+    if is_wide and rows.dtype != np.float64 and tol >= _LEAST_SINGLE_TOL:
+        assert isinstance(design, DenseDesign)
+        design.compute_in(np.float32)
+        rough = _SampledObjective(design, penalty.lasso, workers).solve(table, goal)
+        if rough.converged or rough.iterations == max_iter:
+            return rough
+        design.compute_in(np.float64)  # rounding has stopped it
+        table, used = design.table_of(rough.coef, rough.intercept), rough.iterations
+    found = _SampledObjective(design, penalty.lasso, workers).solve(table, (tol, max_iter - used))
+    return found._replace(iterations=used + found.iterations)

@@ -54,7 +54,7 @@ class Trainer:
         layout = np.column_stack([units, pitches, values[:-1], weights, turned])
         sizes = weights[-1], turned[-1], values[-1], values[-1], values[-1]
         arrays = [aligned_zeros((size,), dtype) for size in sizes]
-        self.net = Net(layout, network.ACTIVATIONS.index(activation), room, *arrays, np.empty(0))  # type: ignore[call-arg, arg-type]
+        self.net = Net(layout, network.ACTIVATIONS.index(activation), room, *arrays, np.empty(0))  # type: ignore[call-arg]
         self._gradient = self.new_vector()
         if not is_sparse:
             self.net.values[units[0] : room * pitches[0] : pitches[0]] = 1

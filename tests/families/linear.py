@@ -1,0 +1,80 @@
+import numpy as np
+
+from families import Subject
+from fastclf.linear_model import LogisticRegression, Perceptron, RidgeClassifier, SGDClassifier
+
+
+def _long_fit(**parameters):
+    def prepare(estimator):
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(20_000, 300)), rng.integers(1000, size=20_000)
+        return lambda: estimator.set_params(**parameters).fit(X, y)
+
+    return prepare
+
+
+def _weights(reason):
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+_TOLERANCE = _weights("the solver stops at a tolerance")
+_STEPS = _weights("a weight lengthens one step, where a repeated row takes several")
+
+SUBJECTS = [
+    Subject(LogisticRegression(), slow=_long_fit(C=1e4, tol=0), failing_checks=_TOLERANCE),
+    Subject(LogisticRegression(l1_ratio=0.5), failing_checks=_TOLERANCE),
+    Subject(RidgeClassifier()),
+    Subject(SGDClassifier("log_loss"), slow=_long_fit(tol=None), failing_checks=_STEPS),
+    Subject(Perceptron(), failing_checks=_STEPS),
+]
+
+SKLEARN_CLASSES = [LogisticRegression, Perceptron, RidgeClassifier, SGDClassifier]
+SKLEARN_MODULES = [
+    f"sklearn.linear_model.tests.test_{name}" for name in ("logistic", "perceptron", "ridge", "sgd")
+]
+SKLEARN_OTHERS = ["*Regressor*", "*OneClass*", "*oneclass*", "test_ridge_regression*"]
+SKLEARN_OTHERS += ["test_ridge_gcv*", "test_ridge_loo*", "test_solver_consistency*"]
+# Most of the cases below run once for each of scikit-learn's six solvers, to tell them apart.
+SKLEARN_LEAST_SHARE = 0.8
+_REASONS = {
+    "deliberate: solver is a hint, so it has no limits, quirks or messages of its own": [
+        "test_check_solver_option[LogisticRegression]",
+        "test_dtype_match[*-liblinear]",
+        "test_large_sparse_matrix[*",
+        "test_liblinear_dual_random_state[*",
+        "test_liblinear_multiclass_raises[LogisticRegression]",
+        "test_liblinear_with_large_values",
+        "test_max_iter[*",
+        "test_newton_cholesky_fallback_to_lbfgs",
+        "test_warm_start_newton_solver[*",
+    ],
+    "expects the very digits at which two runs of one of its solvers stop": [
+        "test_logistic_cv[*",
+        "test_logistic_cv_multinomial_score[*",
+        "test_logistic_regression_cv_refit[*",
+        "test_logreg_l1[*",
+        "test_scores_attribute_layout_elasticnet",
+    ],
+    "deliberate: not deprecated here": [
+        "test_l1_ratio_None_deprecated",
+        "test_logisticregression_warns_with_n_jobs",
+        "test_lr_penalty_l1ratio_incompatible[*",
+        "test_penalty_deprecated[LogisticRegression]",
+        "test_power_t_limits[*",
+    ],
+    "scikit-learn's callbacks are not supported": ["test_logistic_regression_callback_*"],
+    "uses an undocumented attribute": [
+        "test_logreg_predict_proba_multinomial[*",
+        "test_plain_has_no_average_attr[*",
+        "test_sgd_predict_proba_method_access[*",
+        "test_validation_mask_correctly_subsets",
+    ],
+    "expects the same error in other words": [
+        "test_partial_fit_weight_class_balanced[*",
+        "test_sgd_error_on_zero_validation_weight",
+    ],
+    "depends on the order of rows, which all classes share here": ["test_sgd_proba[Sparse*"],
+}
+SKLEARN_FAILURES = {name: reason for reason, names in _REASONS.items() for name in names}

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning
+
+from families import blobs
+from fastclf import KMeans
+from fastclf._core import workers
+from twins import seeds
+
+SPOILERS = {
+    "plain": lambda X: X,
+    "offset": lambda X: X + 1.7e9,
+    "tiny": lambda X: X * 1e-100,
+    "far groups": lambda X: X + 1e7 * (np.arange(len(X)) % 2)[:, None],
+    "an outlier": lambda X: X * np.where(np.arange(len(X)) == 7, 1e60, 1)[:, None],
+}
+
+
+def squared_gaps(X, centres):
+    return np.square(X[:, None] - centres).sum(axis=2)
+
+
+@pytest.mark.vectors
+@settings(max_examples=40)
+@given(
+    st.sampled_from([*SPOILERS]), st.sampled_from([1, 3, 70]), st.sampled_from([1, 2, 9, 40]), seeds
+)
+def test_lloyds_steps(spoiler, width, count, seed):
+    X = SPOILERS[spoiler](np.random.default_rng(seed).normal(size=(200, width)))
+    centres = X[:count]
+    for _ in range(4):
+        labels = squared_gaps(X, centres).argmin(axis=1)
+        if len(set(labels)) < count:
+            return
+        centres = np.array([X[labels == c].mean(axis=0) for c in range(count)])
+    model = KMeans(count, init=X[:count], max_iter=4, tol=0).fit(X)
+    assert_allclose(model.cluster_centers_, centres, rtol=1e-12, atol=1e-12 * np.abs(X[0]).max())
+    gaps = squared_gaps(X, model.cluster_centers_)
+    assert_array_equal(model.labels_, gaps.argmin(axis=1))
+    assert_array_equal(model.predict(X), model.labels_)
+    assert_allclose(model.inertia_, gaps.min(axis=1).sum())
+
+
+def test_equal_distances_go_to_the_first_centre():
+    centres = np.array([[2, 0], [0, 2], [-2, 0], [0, -2]])
+    model = KMeans(4, init=centres).fit(centres)
+    assert model.predict([[0, 0], [-1, 1], [-1, -1], [1, -1]]).tolist() == [0, 1, 2, 0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_one_seed_gives_scikit_learns_clusters(form, init):
+    X, weights = blobs(500)[0], np.linspace(0.5, 2, 500)
+    ours, reference = (
+        kind(12, init=init, n_init=2, random_state=0).fit(form(X * (X > 1)), sample_weight=weights)
+        for kind in (KMeans, cluster.KMeans)
+    )
+    assert_array_equal(ours.labels_, reference.labels_)
+    assert_allclose(ours.transform(form(X)), reference.transform(X))
+    assert_allclose(ours.score(X, sample_weight=weights), reference.score(X, sample_weight=weights))
+
+
+def test_an_empty_cluster_takes_the_farthest_row():
+    model = KMeans(2, init=[[0], [1000]]).fit([[0], [1], [2], [10]])
+    assert model.cluster_centers_.tolist() == [[1], [10]]
+
+
+def test_more_clusters_than_distinct_rows():
+    with pytest.warns(ConvergenceWarning, match="distinct clusters"):
+        model = KMeans(5).fit(np.repeat([[0.1], [0.7]], 9, axis=0))
+    assert model.inertia_ < 1e-30
+
+
+def test_threads_change_no_bit(monkeypatch):
+    X = blobs(20_000, 40)[0].astype(np.float32)
+    alone = KMeans(9, n_jobs=1, random_state=0, max_iter=10).fit(X)
+    monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
+    shared = KMeans(9, random_state=0, max_iter=10).fit(X)
+    assert_array_equal(shared.cluster_centers_, alone.cluster_centers_)
+    assert_array_equal(shared.labels_, alone.predict(X))

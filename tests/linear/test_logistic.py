@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
+from sklearn import linear_model as theirs
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+
+from families import blobs
+from fastclf import LogisticRegression
+from fastclf._core import workers
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def objective(model, X, y):
+    scores, ratio = model.decision_function(X), model.l1_ratio
+    scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+    penalty = ratio * np.abs(model.coef_).sum() + (1 - ratio) * np.square(model.coef_).sum() / 2
+    return penalty / model.C - log_softmax(scores, axis=1)[np.arange(len(y)), y].sum()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": np.inf}, {"fit_intercept": False}, {"class_weight": "balanced"}, {"C": 1e-3}],
+    ids=str,
+)
+def test_optimum(form, classes, options):
+    (X, y), weights = blobs(200, 2), np.random.default_rng(0).random(200)
+    ours = LogisticRegression(tol=1e-9, **options).fit(form(X), y % classes, weights)
+    reference = theirs.LogisticRegression(tol=1e-12, solver="newton-cg", **options)
+    reference.fit(X, y % classes, weights)
+    assert_allclose(ours.coef_, reference.coef_, atol=1e-6)
+    assert_allclose(ours.predict_proba(X), reference.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("classes", "ratio", "width"), [(2, 1, 9), (3, 1, 9), (3, 0.4, 9), (3, 1, 900)]
+)
+def test_lasso_meets_the_optimality_conditions(form, classes, ratio, width):
+    X, y = blobs(120, width)
+    X[:, 4:] = np.random.default_rng(1).normal(size=(120, width - 4))
+    model = LogisticRegression(C=0.2, l1_ratio=ratio, tol=1e-8).fit(form(X), y % classes)
+    errors = (model.predict_proba(X) - np.eye(classes)[y % classes])[:, classes == 2 :]
+    slopes, coef = 0.2 * errors.T @ X + (1 - ratio) * model.coef_, model.coef_
+    assert 0 < np.count_nonzero(coef) < coef.size
+    assert_allclose(slopes[coef != 0], -ratio * np.sign(coef[coef != 0]), atol=1e-4)
+    assert np.abs(slopes[coef == 0]).max() <= ratio + 1e-4
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+def test_defaults_converge_on_unscaled_tables(load):
+    X, y = load(return_X_y=True)
+    tight = LogisticRegression(tol=1e-8).fit(X, y)
+    errors = tight.predict_proba(X) - np.eye(y.max() + 1)[y]
+    assert_allclose(errors.T[-len(tight.coef_) :] @ X, -tight.coef_, atol=2e-3)
+    assert objective(LogisticRegression().fit(X, y), X, y) < objective(tight, X, y) * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(150, 700), (900, 600)])
+def test_wide_rows_in_their_own_type(dtype, shape):
+    X, y = blobs(*shape)
+    X = (3 * X + np.float32(0.5)).astype(dtype)
+    tight = LogisticRegression(C=1e-3, tol=1e-8).fit(X.astype(float), y)
+    model = LogisticRegression(C=1e-3).fit(X, y)
+    assert objective(model, X, y) < objective(tight, X, y) * (1 + 1e-4)
+
+
+def test_wide_sparse_rows_with_empty_columns():
+    X, y = sp.random_array((300, 5000), density=0.003, format="csr", rng=0), np.arange(300) % 4
+    reference = theirs.LogisticRegression(C=10, tol=1e-10, solver="newton-cg").fit(X, y)
+    assert_allclose(LogisticRegression(C=10, tol=1e-8).fit(X, y).coef_, reference.coef_, atol=1e-5)
+
+
+def test_units_and_offsets_change_nothing_without_a_penalty():
+    X, y = blobs(200, 3)
+    moved = X * [1e-9, 1, 1e12] + [0, 1.7e9, 0]
+    plain, other = (LogisticRegression(C=np.inf).fit(rows, y) for rows in (X, moved))
+    assert_array_equal(plain.n_iter_, other.n_iter_)
+    assert_allclose(plain.predict_proba(X), other.predict_proba(moved), atol=1e-5)
+
+
+def test_tiny_separable_values_without_a_penalty():
+    X, y = 1e-5 * np.array([[1], [2], [3], [7], [8], [9]]), [0, 0, 0, 1, 1, 1]
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    assert model.score(X, y) == 1
+    assert np.isfinite(model.predict_log_proba(X * 1e200)).all()
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_collinear_and_constant_columns(C):
+    X, y = blobs(200, 2)
+    wider = np.column_stack([X, X, np.full(200, 7), np.zeros(200)])
+    expected = LogisticRegression(C=2 * C, tol=1e-7).fit(X, y).predict_proba(X)
+    model = LogisticRegression(C=C, tol=1e-7).fit(wider, y)
+    assert_allclose(model.predict_proba(wider), expected, atol=1e-5)
+
+
+def test_warm_start_and_the_warning():
+    X, y = blobs()
+    model = LogisticRegression(warm_start=True, max_iter=2)
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        model.fit(X, y)
+    assert model.set_params(max_iter=100).fit(X, y).n_iter_[0] > 2
+    assert model.fit(X, y).n_iter_[0] <= 1
+    with pytest.raises(ValueError, match="warm_start needs"):
+        model.fit(X[:, :2], y)
+
+
+@pytest.mark.parametrize("wrapper", [OneVsRestClassifier, OneVsOneClassifier])
+def test_in_multiclass_wrappers(wrapper):
+    X, y = blobs()
+    ours, reference = (
+        wrapper(kind(tol=1e-8)).fit(X, y)
+        for kind in (LogisticRegression, theirs.LogisticRegression)
+    )
+    assert_allclose(ours.decision_function(X), reference.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_threads_change_no_bit(form, monkeypatch):
+    X, y = blobs(6000, 60)
+    alone = LogisticRegression(n_jobs=1).fit(form(X), y)
+    monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
+    assert_array_equal(LogisticRegression().fit(form(X), y).coef_, alone.coef_)

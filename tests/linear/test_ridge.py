@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from sklearn import linear_model as theirs
+
+from families import blobs
+from fastclf import RidgeClassifier
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(200, 6), (40, 300), (500, 270)])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_primal_and_dual(dtype, shape, weighted, intercept):
+    X, y = blobs(*shape)
+    X, weights = (20 * X).astype(dtype), np.linspace(0.1, 3, len(y)) if weighted else None
+    model = RidgeClassifier(30, fit_intercept=intercept, tol=1e-8).fit(X, y, weights)
+    reference = theirs.RidgeClassifier(30, fit_intercept=intercept, solver="svd")
+    reference.fit(X.astype(float), y, weights)
+    assert_allclose(
+        model.decision_function(X), reference.decision_function(X.astype(float)), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("shape", [(300, 5000), (4000, 300)])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_large_sparse_rows(shape, intercept):
+    X, y = sp.random_array(shape, density=0.01, format="csr", rng=0), np.arange(shape[0]) % 3
+    weights, options = np.linspace(0.5, 2, len(y)), {"fit_intercept": intercept, "tol": 1e-9}
+    model = RidgeClassifier(**options).fit(X, y, weights)
+    reference = theirs.RidgeClassifier(**options).fit(X.toarray(), y, weights)
+    assert_allclose(model.coef_, reference.coef_, atol=1e-6)
+    assert_allclose(model.intercept_, reference.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [8, 200])
+def test_collinear_columns_and_repeated_rows_without_a_penalty(count):
+    X, y = blobs(count, 5)
+    X = np.column_stack([X, X, X @ np.arange(5), np.ones(count)])
+    X[1], y[1] = X[0], y[0]
+    signs, design = 2 * np.eye(3)[y] - 1, np.column_stack([X, np.ones(count)])
+    expected = design @ np.linalg.lstsq(design, signs)[0]
+    assert_allclose(
+        RidgeClassifier(0).fit(X + 1e3, y).decision_function(X + 1e3), expected, atol=1e-6
+    )
+
+
+def test_several_labels_and_several_alphas():
+    X, y = blobs()
+    tags = np.column_stack([y == 0, y > 0, y == 2]).astype(int)
+    ours, reference = (
+        kind(np.array([1.0, 10, 100])).fit(X, tags)
+        for kind in (RidgeClassifier, theirs.RidgeClassifier)
+    )
+    assert_allclose(ours.coef_, reference.coef_)
+    np.testing.assert_array_equal(ours.predict(X), reference.predict(X))
