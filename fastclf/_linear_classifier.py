@@ -14,6 +14,7 @@ from fastclf._core.workers import Workers
 from fastclf._engines.linear.scores import linear_scores
 
 _BATCH_BYTES = 1 << 26
+_LARGEST_SINGLE_SUM = 1e4  # rounding its terms then moves a score by under 0.001
 
 
 class ScoringClassifier(ClassifierMixin, CheckedState):
@@ -82,11 +83,12 @@ class LinearClassifier(ScoringClassifier):
         return linear_scores(batch.read_unsorted(), self._weights, workers)
 
     def _match_precision(self, given: Rows) -> None:
-        """Float32 rows give float32 weights, as in scikit-learn, unless those would overflow."""
-        if (
-            given.holds_singles
-            and max(np.abs(self.coef_).max(), np.abs(self.intercept_).max()) < 1e38
-        ):
+        """Float32 rows give float32 weights, as in scikit-learn, unless that would move scores."""
+        if not given.holds_singles:
+            return
+        sizes, some = np.abs(self._weights), abs(next(given.batches(8))[1].read())
+        reach = linear_scores(some, sizes, self._workers()).max() + np.abs(self.intercept_).max()
+        if reach < _LARGEST_SINGLE_SUM and sizes.max() < 1e30:
             self.coef_, self.intercept_ = self.coef_.astype(np.float32), np.float32(self.intercept_)
 
     def sparsify(self) -> Self:

@@ -73,6 +73,14 @@ def test_wide_rows_in_their_own_type(dtype, shape):
     assert objective(model, X, y) < objective(tight, X, y) * (1 + 1e-4)
 
 
+def test_wide_float32_rows_with_an_offset_and_no_penalty():
+    rng, y = np.random.default_rng(0), np.arange(400) % 3
+    X = (rng.normal(size=(400, 400)) + 0.4 * y[:, None] + 1e4).astype(np.float32)
+    model = LogisticRegression(C=np.inf).fit(X[:180], y[:180])
+    assert model.score(X[:180], y[:180]) == 1
+    assert model.score(X[180:], y[180:]) > 0.6
+
+
 def test_wide_sparse_rows_with_empty_columns():
     X, y = sp.random_array((300, 5000), density=0.003, format="csr", rng=0), np.arange(300) % 4
     reference = theirs.LogisticRegression(C=10, tol=1e-10, solver="newton-cg").fit(X, y)

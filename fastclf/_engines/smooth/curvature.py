@@ -11,7 +11,9 @@ from fastclf.kernels.matmul import FLIPPED, multiply
 
 _BAND = 48
 _RIDGE = 1e-10  # against a diagonal of about 1
-_SAMPLING_NOISE = 0.03
+# Shares of the diagonal. A sample underrates the directions that it barely covers, and rounding
+# in the gradient must not be blown up along those that no row covers.
+_SAMPLING_NOISE, _NO_ROWS_NOISE, _ROUNDING_NOISE = 0.03, 1e-2, 1e-10
 
 
 def _product(a: np.ndarray, count: int, b: np.ndarray, mode: int, workers: Workers) -> np.ndarray:
@@ -51,8 +53,9 @@ class Curvature:
         bends, members = np.empty(design.count), np.empty(size, np.int64)
         count, total = draw_by_bend(design.loss, design.slopes, outputs, bends, members)
         self._diagonal, members = design.ridge + _RIDGE, members[:count]
-        if size < design.count:  # a sample underrates the directions that it barely covers
-            self._diagonal += _SAMPLING_NOISE * self._side / size * total * design.spreads
+        noise = _SAMPLING_NOISE * self._side / size if size < design.count else 0.0
+        least = _NO_ROWS_NOISE if count < self._side else _ROUNDING_NOISE * self._side**2
+        self._diagonal += max(noise, least) * total * design.spreads
         self._rows = design.sample(members)
         self._rows *= np.sqrt(bends[:count, None])
         self.is_wide = count < self._side and can_be_wide
