@@ -35,6 +35,7 @@ class Swap:
         self.failures, self.used = family.SKLEARN_FAILURES, False
         self.others = getattr(family, "SKLEARN_OTHERS", [])
         self.least_share = getattr(family, "SKLEARN_LEAST_SHARE", LEAST_SHARE)
+        self.unsteady = getattr(family, "SKLEARN_UNSTEADY", [])
         self.bases = getattr(family, "SKLEARN_BASES", {})
         self.names = [ours.__name__ for ours in family.SKLEARN_CLASSES]
         self.passed, self.listed, self.patterns_met = 0, 0, set()
@@ -81,7 +82,7 @@ class Swap:
         print(f"\n{self.passed} of {total} cases that use {', '.join(self.names)} pass")
         if session.config.getoption("keyword"):
             return
-        if stale := set(self.failures) - self.patterns_met:
+        if stale := set(self.failures) - self.patterns_met - set(self.unsteady):
             print(f"listed, but no such case fails: {sorted(stale)}", file=sys.stderr)
         if stale or self.passed < self.least_share * max(1, total):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -8,6 +8,7 @@ SKLEARN_FUNCTIONS optional, the functions that do so
 SKLEARN_MODULES the test modules of scikit-learn to run that way
 SKLEARN_FAILURES {pattern of a test's name and id: reason} for the cases that we fail; `*` is a
                 wildcard, and a pattern that no failing case matches is an error
+SKLEARN_UNSTEADY optional, those patterns whose cases hang on rounding, and pass on some CPUs
 SKLEARN_OTHERS  optional, patterns of slow cases that use none of our classes, to leave out
 SKLEARN_LEAST_SHARE optional, where listed cases are more than a tenth of the family's
 SKLEARN_BASES   optional, {name: our class}: where a test picks its arguments by `issubclass` with

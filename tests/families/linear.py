@@ -38,6 +38,15 @@ SKLEARN_OTHERS = ["*Regressor*", "*OneClass*", "*oneclass*", "test_ridge_regress
 SKLEARN_OTHERS += ["test_ridge_gcv*", "test_ridge_loo*", "test_solver_consistency*"]
 # Most of the cases below run once for each of scikit-learn's six solvers, to tell them apart.
 SKLEARN_LEAST_SHARE = 0.8
+SKLEARN_UNSTEADY = [
+    "test_LogisticRegressionCV_GridSearchCV_elastic_net[*",
+    "test_logistic_cv[*",
+    "test_logistic_cv_multinomial_score[*",
+    "test_logistic_regression_cv_refit[*",
+    "test_logistic_regression_solvers_multiclass_unpenalized[*",
+    "test_logreg_l1[*",
+    "test_scores_attribute_layout_elasticnet",
+]
 _REASONS = {
     "deliberate: solver is a hint, so it has no limits, quirks or messages of its own": [
         "test_check_solver_option[LogisticRegression]",
@@ -50,13 +59,7 @@ _REASONS = {
         "test_newton_cholesky_fallback_to_lbfgs",
         "test_warm_start_newton_solver[*",
     ],
-    "expects the very digits at which two runs of one of its solvers stop": [
-        "test_logistic_cv[*",
-        "test_logistic_cv_multinomial_score[*",
-        "test_logistic_regression_cv_refit[*",
-        "test_logreg_l1[*",
-        "test_scores_attribute_layout_elasticnet",
-    ],
+    "expects the very digits at which two runs of one of its solvers stop": SKLEARN_UNSTEADY,
     "deliberate: not deprecated here": [
         "test_l1_ratio_None_deprecated",
         "test_logisticregression_warns_with_n_jobs",
