@@ -12,7 +12,6 @@ CLASSIFIERS = [
     "LinearSVC",
     "AdaBoostClassifier",
     "GaussianNB",
-    "LogisticRegression",
 ]
 
 # Smooth bytes of CIFAR's size, so that the kernels of the main job are the ones compiled.

@@ -1,18 +1,22 @@
-"""rows @ coef.T, straight from `coef`, which users may change. `products` packs fixed tables."""
+"""rows @ coef.T, for weights that users may change between calls."""
 
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.blocks import block
 from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.linear.products import Linear, row_seconds
+from fastclf.kernels.class_sums import RAW
 from fastclf.kernels.lines import dot_rows
 from fastclf.kernels.postings import Lines
 
-_MOST_DOTTED = 3  # outputs of dense rows; for more, BLAS is faster
+_MOST_DOTTED = 3  # outputs of dense rows; for more, tiles are faster
+_LEAST_TILED = 48  # rows; fewer do not pay for packing the weights
 _LEAST_DOTTED_CELLS = 1 << 14
-_BLAS_CELLS = 1 << 17
+_PIECE_CELLS = 1 << 17
 
 
 def table_of(rows: Any) -> Any:
@@ -33,9 +37,15 @@ def linear_scores(rows: Any, coef: Any, workers: Workers) -> np.ndarray:
     coef = for_kernels(coef, np.float64)
     if sp.issparse(rows) or (len(coef) <= _MOST_DOTTED and rows.size > _LEAST_DOTTED_CELLS):
         return _by_dots(rows, coef, workers)
-    out = np.empty((count, len(coef)))
-    for span in spans(count, count if rows.dtype == np.float64 else max(64, _BLAS_CELLS // width)):
-        np.matmul(rows[span].astype(np.float64, copy=False), coef.T, out=out[span])
+    if rows.size <= _LEAST_DOTTED_CELLS or count < _LEAST_TILED:
+        return np.asarray(rows @ coef.T)
+    linear, out = Linear(coef.T), np.empty((count, len(coef)))
+
+    def score(span: slice) -> None:
+        out[span] = linear(block(rows, span), (RAW, 0.0))[0]
+
+    pieces = spans(count, max(_LEAST_TILED, _PIECE_CELLS // width))
+    workers.map(score, pieces, count * row_seconds(rows, len(coef)))
     return out
 
 
@@ -46,7 +56,7 @@ def _by_dots(rows: Any, coef: np.ndarray, workers: Workers) -> np.ndarray:
         pieces = spans(count, -(-count // 8) if len(coef) < 8 and rows.nnz > 1 << 18 else count)
         tasks, seconds = [(c, span) for c in range(len(coef)) for span in pieces], 5e-10 * rows.nnz
     else:
-        pieces = spans(count, max(1, _BLAS_CELLS // rows.shape[1]))
+        pieces = spans(count, max(1, _PIECE_CELLS // rows.shape[1]))
         tasks, seconds = [(c, span) for span in pieces for c in range(len(coef))], 2e-10 * rows.size
 
     def dot(task: tuple[int, slice]) -> None:

@@ -17,6 +17,7 @@ _GUESS_SPACING = 2.3  # each guess serves this much longer than the last
 _HESSIAN_CELLS = 1 << 23
 _ROWS_PER_COLUMN = 12  # a larger sample gains little
 _WIDE_SAMPLE = 512
+_HARD = 100  # steps, after which even wide outputs each get a guess of their own
 # Wide rows that float32 holds are multiplied in it, unless the tolerance is too fine for that.
 _LEAST_SINGLE_WIDTH, _LEAST_SINGLE_TOL = 256, 5e-5
 # Of the curvature at the start. Far less is left near the optimum, most of all in rare columns.
@@ -78,7 +79,8 @@ class _SampledObjective(LinearObjective):
         elif has_lasso or not (isinstance(design, DenseDesign) or rows_for(1) >= 2 * side):
             return
         else:
-            is_shared = True
+            is_hard = iteration >= _HARD and design.loss.kind != SQUARED
+            is_shared = not (is_hard and outputs * _WIDE_SAMPLE * side <= 4 * _HESSIAN_CELLS)
         ranges = [(0, outputs)] if is_shared else [(c, c + 1) for c in range(outputs)]
         size = rows_for(len(ranges))
         if size < min(2 * side, design.count):

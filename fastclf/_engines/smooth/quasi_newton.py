@@ -16,6 +16,7 @@ _SECONDS_PER_VARIABLE = 2e-9
 _MOST_PAIRS, _FEWEST_PAIRS, _HISTORY_CELLS = 24, 4, 1 << 21
 _SUFFICIENT = 1e-4  # of the decrease that the slopes predict
 _TRIES = 40
+_DEAR_PRECONDITIONING = 1 << 14  # variables
 _SMALL_LOSS = 1e-3  # below this, the tolerance is no longer relative
 
 
@@ -87,6 +88,10 @@ class _Descent:
         else:
             self._slopes = self._gradient
         self._objective.adapt(iteration, self._free)
+        self._is_plain = not (self._objective.is_preconditioned or self._has_lasso)
+        # The gain costs one more preconditioning, and changes slowly.
+        is_cheap = self._has_lasso or len(self.x) < _DEAR_PRECONDITIONING
+        self._is_gain_due = not self._is_plain and (is_cheap or iteration % 3 == 1)
 
     def _guess(self, vector: np.ndarray) -> np.ndarray:
         if self._free is not None:
@@ -99,7 +104,7 @@ class _Descent:
         steps, changes, newest = self._steps[:count], self._changes[:count], _NOTHING
         if count:
             newest = changes[order[-1]]
-            if self._objective.is_preconditioned or self._has_lasso:
+            if self._is_gain_due:
                 change = newest.astype(np.float64)
                 square = float(np.einsum("i,i", change, self._guess(change)))
                 self._gain = self._products[order[-1], order[-1]] / square if square > 0 else 1.0
@@ -150,7 +155,8 @@ class _Descent:
         self._gradient, self._next = self._next, self._gradient
         if product > 1e-30 and square < 1e30:
             self._order = np.append(order[len(order) == len(self._steps) :], slot)
-            self._products[slot, slot], self._gain = product, product / square
+            self._products[slot, slot] = product
+            self._gain = product / square if self._is_plain else self._gain
         else:
             self.forget()
 
