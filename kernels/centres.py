@@ -220,7 +220,7 @@ def try_centres(
             members[k] = top + k
         _score(points, members[:count], centres, room)
         for k in range(count):
-            i = np.uint64(top + k)
+            i = top + k
             square, doubt = points.lengths[i] * points.lengths[i], 64 * _error(points, i, centres)
             for c in range(len(totals)):
                 gap = room.scores[k, c] + square

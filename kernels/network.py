@@ -144,7 +144,7 @@ def _first_gradient_for(rows: Any, *_: Any) -> Callable[..., None]:
                 j, value = bias, 1.0
                 if at < stop:
                     column, value = entry(rows, members[k], at)
-                    j = np.int64(column) - first
+                    j = int(column) - first
                 if 0 <= j < len(out):
                     for c in range(out.shape[1]):
                         out[j, c] += value * deltas[k, c]
