@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, in_vectors, staging_room
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.linear.products import product
 from fastclf._engines.pairwise.centres import cloud_of, lloyd
 from fastclf.kernels.convolution import Patching, Room, convolve, cut_patches, stage_image
 from fastclf.kernels.matmul import FLIPPED, multiply
@@ -17,14 +18,6 @@ _KMEANS_STEPS = 8
 _AT_ONCE = 48
 _CELLS_PER_POOL = 3  # along each side
 _SECONDS_PER_PRODUCT = 2.5e-11
-
-
-def _product(a: np.ndarray, count: int, b: np.ndarray, mode: int) -> np.ndarray:
-    """Not by BLAS, whose threads would go on spinning beside ours."""
-    padded = aligned_zeros((len(b), in_vectors(b.shape[1], b.dtype)), b.dtype)
-    padded[:, : b.shape[1]] = b
-    multiply(a, 0, padded, out := aligned_zeros((count, padded.shape[1]), b.dtype), mode)
-    return out[:, : b.shape[1]]
 
 
 def learn_filters(
@@ -46,10 +39,12 @@ def learn_filters(
     patches = patches.reshape(-1, side)
     patches -= (mean := patches.mean(axis=0, dtype=np.float64))
     variances, axes = np.linalg.eigh(
-        _product(patches, side, patches, FLIPPED).astype(float) / len(patches)
+        product(patches, side, patches, FLIPPED, workers).astype(float) / len(patches)
     )
     whitening = np.einsum("ik,jk->ij", axes / np.sqrt(np.abs(variances) + _WHITENING_FLOOR), axes)
-    white = np.ascontiguousarray(_product(patches, len(patches), whitening.astype(np.float32), 0))
+    white = np.ascontiguousarray(
+        product(patches, len(patches), whitening.astype(np.float32), 0, workers)
+    )
     seeds = white[random.choice(len(white), count, replace=False)]
     centres = lloyd(
         cloud_of(white, workers), seeds, np.ones(len(white)), (0, _KMEANS_STEPS)

@@ -31,6 +31,12 @@ def blobs(count=240, width=6, seed=0):
     return np.abs(rng.normal(size=(count, width)) + 2 * (np.arange(width) % 3 == y[:, None])), y
 
 
+def weight_checks(reason):
+    """`failing_checks` for an estimator in which a weight is not exactly a repeated row."""
+    kinds = "dense", "sparse"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
+
+
 @dataclass(frozen=True)
 class Subject:
     estimator: Any

@@ -1,6 +1,6 @@
 import numpy as np
 
-from families import Subject
+from families import Subject, weight_checks
 from fastclf.cluster import KMeans
 from fastclf.image import ConvFeatures
 
@@ -16,10 +16,7 @@ def _long_transform(estimator):
     return lambda: estimator.transform(np.broadcast_to(X[0], (5000, 300, 300)))
 
 
-_DRAWS = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows change the random draws"
-    for kind in ("dense", "sparse")
-}
+_DRAWS = weight_checks("repeated rows change the random draws")
 
 SUBJECTS = [
     Subject(KMeans(3), slow=_long_fit, failing_checks=_DRAWS),

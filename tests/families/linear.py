@@ -1,6 +1,6 @@
 import numpy as np
 
-from families import Subject
+from families import Subject, weight_checks
 from fastclf.linear_model import LogisticRegression, Perceptron, RidgeClassifier, SGDClassifier
 
 
@@ -13,14 +13,8 @@ def _long_fit(**parameters):
     return prepare
 
 
-def _weights(reason):
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
-_TOLERANCE = _weights("the solver stops at a tolerance")
-_STEPS = _weights("a weight lengthens one step, where a repeated row takes several")
+_TOLERANCE = weight_checks("the solver stops at a tolerance")
+_STEPS = weight_checks("a weight lengthens one step, where a repeated row takes several")
 
 SUBJECTS = [
     Subject(LogisticRegression(), slow=_long_fit(C=1e4, tol=0), failing_checks=_TOLERANCE),

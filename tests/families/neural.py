@@ -1,6 +1,6 @@
 import numpy as np
 
-from families import Subject
+from families import Subject, weight_checks
 from fastclf.neural_network import MLPClassifier, RBFNetworkClassifier
 
 
@@ -13,10 +13,7 @@ def _long_fit(**parameters):
     return prepare
 
 
-_DRAWS = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows change the random draws"
-    for kind in ("dense", "sparse")
-}
+_DRAWS = weight_checks("repeated rows change the random draws")
 
 SUBJECTS = [
     Subject(

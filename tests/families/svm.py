@@ -1,6 +1,6 @@
 import numpy as np
 
-from families import Subject
+from families import Subject, weight_checks
 from fastclf.svm import SVC, SVCCV, SVR, LinearSVC
 
 
@@ -16,10 +16,7 @@ def _long_linear_fit(estimator):
     return lambda: estimator.set_params(C=100, tol=1e-12).fit(X, y)
 
 
-_TOLERANCE = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "the solver stops at a tolerance"
-    for kind in ("dense", "sparse")
-}
+_TOLERANCE = weight_checks("the solver stops at a tolerance")
 
 SUBJECTS = [
     Subject(SVC(), slow=_long_fit, failing_checks=_TOLERANCE),

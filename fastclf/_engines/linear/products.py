@@ -6,15 +6,35 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.blocks import Sparse, block
-from fastclf._core.buffers import aligned_zeros, round_up
+from fastclf._core.buffers import aligned_zeros, in_vectors, round_up
 from fastclf._core.sparse import for_kernels
+from fastclf._core.workers import Workers, spans
 from fastclf.kernels import class_scores
 from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, PANEL, ROWS, STRIP
 from fastclf.kernels.class_sums import Reading, score_sparse
+from fastclf.kernels.matmul import multiply
 
+SECONDS_PER_PRODUCT = 4e-11
+_LEAST_BAND = 48  # rows of a product that one task takes
 _NO_CENTRE = np.empty(0)
 _TILE_OVERHEAD = 100  # instructions that sum a tile's lanes
 _ROW_OVERHEAD = 30  # and that stage a row by itself
+
+
+def product(a: np.ndarray, count: int, b: np.ndarray, mode: int, workers: Workers) -> np.ndarray:
+    """The first rows of a @ b, or with FLIPPED of a.T @ b, in their own type.
+
+    Not by BLAS, whose threads would go on spinning beside ours.
+    """
+    padded, width = b, b.shape[1]
+    if in_vectors(width, b.dtype) > width:
+        padded = aligned_zeros((len(b), in_vectors(width, b.dtype)), b.dtype)
+        padded[:, :width] = b
+    out = aligned_zeros((count, padded.shape[1]), b.dtype)
+    bands = spans(count, max(_LEAST_BAND, count // 8))
+    seconds = out.size * len(b) * SECONDS_PER_PRODUCT
+    workers.map(lambda band: multiply(a, band.start, padded, out[band], mode), bands, seconds)
+    return out[:, :width]
 
 
 def packed(*planes: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, in_vectors
 from fastclf._core.workers import Workers, spans
-from fastclf._engines.smooth.design import SECONDS_PER_PRODUCT, Design
+from fastclf._engines.linear.products import SECONDS_PER_PRODUCT, product
+from fastclf._engines.smooth.design import Design
 from fastclf.kernels.cholesky import factorise, solve_factored
 from fastclf.kernels.losses import draw_by_bend
 from fastclf.kernels.matmul import FLIPPED, multiply
@@ -14,15 +15,6 @@ _RIDGE = 1e-10  # against a diagonal of about 1
 # Shares of the diagonal. A sample underrates the directions that it barely covers, and rounding
 # in the gradient must not be blown up along those that no row covers.
 _SAMPLING_NOISE, _NO_ROWS_NOISE, _ROUNDING_NOISE = 0.03, 1e-2, 1e-10
-
-
-def _product(a: np.ndarray, count: int, b: np.ndarray, mode: int, workers: Workers) -> np.ndarray:
-    """The first rows of a @ b, or of a.T @ b."""
-    out = aligned_zeros((count, b.shape[1]))
-    bands = spans(count, max(_BAND, count // 8))
-    seconds = out.size * len(b) * SECONDS_PER_PRODUCT
-    workers.map(lambda band: multiply(a, band.start, b, out[band], mode), bands, seconds)
-    return out
 
 
 def _squares(rows: np.ndarray, side: int, workers: Workers) -> np.ndarray:
@@ -90,9 +82,9 @@ class Curvature:
         outputs, roots = table.shape[1], np.sqrt(self._diagonal)[:, None]
         scaled = aligned_zeros((self._side, in_vectors(outputs, float)))
         scaled[:, :outputs] = table / roots
-        by_row = _product(self._rows, len(self._rows), scaled, 0, self._workers)
+        by_row = product(self._rows, len(self._rows), scaled, 0, self._workers)
         vectors = np.array(by_row[:, :outputs].T, order="C")
         solve_factored(self._factor, vectors)
         by_row[:, :outputs] = vectors.T
-        scaled -= _product(self._rows, self._side, by_row, FLIPPED, self._workers)
+        scaled -= product(self._rows, self._side, by_row, FLIPPED, self._workers)
         table[:] = scaled[:, :outputs] / roots

@@ -15,6 +15,7 @@ from fastclf._core.rows import Rows
 from fastclf._core.sparse import commonest_first, moved
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
+from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
 from fastclf._engines.pairwise.postings import lines_of
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.lookups import sparse_times
@@ -22,7 +23,6 @@ from fastclf.kernels.losses import Block, Loss, dense_pass, to_slopes
 from fastclf.kernels.matmul import stage_rows
 from fastclf.kernels.quasi_newton import add_ridge
 
-SECONDS_PER_PRODUCT = 4e-11
 _SECONDS_PER_SCORE = 5e-9
 _STRIPE_SECONDS = 4e-4
 _STRIPES_BYTES = 1 << 26

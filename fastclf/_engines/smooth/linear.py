@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.workers import Workers
+from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
 from fastclf._engines.smooth.curvature import Curvature
-from fastclf._engines.smooth.design import SECONDS_PER_PRODUCT, DenseDesign, Design, design_for
+from fastclf._engines.smooth.design import DenseDesign, Design, design_for
 from fastclf._engines.smooth.quasi_newton import Objective, minimise
 from fastclf.kernels.losses import SOFTMAX, SQUARED, Loss
 
