@@ -2,7 +2,8 @@
 
 Float32 products rank the centres. Where their rounding leaves doubt, float64 distances decide,
 so the answer is that of the direct formula, with ties to the lower centre. A row whose bounds
-show that its centre is still the nearest is skipped (Hamerly, 2010).
+show that its centre is still the nearest is skipped (Hamerly, 2010). Wide rows among many centres
+keep a bound for each centre, and meet only those that may be nearer (Elkan, 2003).
 """
 
 import math
@@ -14,14 +15,15 @@ from llvmlite import ir
 from numba import types
 
 from fastclf.kernels.cpu import PATH
-from fastclf.kernels.jit import by_type, inlined, kernel, subroutine
+from fastclf.kernels.jit import any_order_kernel, by_type, inlined, kernel, subroutine
 from fastclf.kernels.lines import Table, add_row, entries, entry, plus_product, vector_dot
 from fastclf.kernels.lookups import add_lookups
 from fastclf.kernels.matmul import stage_rows, times
 from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, larger, smaller
 
 _LANES = PATH.bits // 32
-_ROOM = 1 + 2.0**-20  # for the rounding of bounds
+_ROOM, _LESS = 1 + 2.0**-20, 1 - 2.0**-20  # for the rounding of bounds
+_TILE_GAIN = 3  # how much faster a tile makes a product than a row alone
 
 
 class Points(NamedTuple):
@@ -41,6 +43,7 @@ class Centres(NamedTuple):
     squares: np.ndarray  # of `places`
     table: np.ndarray
     longest: float
+    turned: np.ndarray  # table.T, where rows have a bound for each centre
 
 
 class Room(NamedTuple):
@@ -53,11 +56,16 @@ class Room(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """For each row: its centre, at least its distance to that, and at most that to any other."""
+    """For each row: its centre, at least its distance to that, and at most that to any other.
+
+    If `each` has rows, it takes the place of `lower`: at most the distance to each centre, as
+    products see it.
+    """
 
     labels: np.ndarray
     upper: np.ndarray
     lower: np.ndarray
+    each: np.ndarray
 
 
 def squared_gap(rows: Table, i: int, centres: Centres, c: int) -> Any:
@@ -142,34 +150,113 @@ def _lowest_two(emit: Emitter, kinds: Any, scores: Value, offset: Value, mask: V
     )
 
 
+@emitted(types.int64)
+def _power_of_two(emit: Emitter, _kinds: Any, count: Value) -> Value:
+    """The least that reaches a count above 1."""
+    zeros = emit.ir.ctlz(emit.ir.sub(count, I64(1)), ir.IntType(1)(1))
+    return emit.ir.shl(I64(1), emit.ir.sub(I64(64), zeros))
+
+
 @inlined
 def _error(points: Points, i: int, centres: Centres) -> float:
     reach = points.lengths[i] + centres.longest
     return points.rounding * reach * reach + 1e-30 if reach < 1e18 else np.inf
 
 
+@inlined
+def _choose(points: Points, i: int, scores: np.ndarray, centres: Centres, out: Bounds) -> None:
+    """Label a row by its scores. Those of centres that cannot be the nearest may be infinite."""
+    unit, mask = 1 / points.scales[0], _power_of_two(len(scores))
+    square, error = points.lengths[i] * points.lengths[i], _error(points, i, centres)
+    label, best, second = _lowest_two(scores, square, mask - 1)
+    best *= 1 + mask * 2.0**-22
+    limit = best + 2 * error
+    if second > limit and mask < 1 << 20:
+        upper, lower = math.sqrt(best + error) * unit, math.sqrt(second - error) * unit
+    else:
+        label, nearest = 0, np.inf
+        for c in range(len(centres.places)):
+            if not scores[c] + square > limit or mask >= 1 << 20:
+                gap = squared_gap(points.rows, i, centres, c)
+                label, nearest = (c, gap) if gap < nearest else (label, nearest)
+        upper, lower = math.sqrt(nearest), 0.0
+    out.labels[i], out.upper[i], out.lower[i] = label, upper * _ROOM, lower * _LESS
+
+
+@inlined
+def _least_distance(score: float, square: float, error: float) -> float:
+    return math.sqrt(larger(score + square - error, 0.0)) * _LESS
+
+
 @subroutine
 def _place(points: Points, members: np.ndarray, centres: Centres, room: Room, out: Bounds) -> None:
     _score(points, members, centres, room)
-    unit, mask = 1 / points.scales[0], 1
-    while mask < room.scores.shape[1]:
-        mask *= 2
-    lost = 1 + mask * 2.0**-22
     for k in range(len(members)):
+        _choose(points, members[k], room.scores[k], centres, out)
+    for k in range(len(members) if len(out.each) else 0):
         i, scores = members[k], room.scores[k]
-        square, error = points.lengths[i] * points.lengths[i], _error(points, i, centres)
-        label, best, second = _lowest_two(scores, square, mask - 1)
-        limit = best * lost + 2 * error
-        if second > limit and mask < 1 << 20:
-            upper, lower = math.sqrt(best * lost + error) * unit, math.sqrt(second - error) * unit
-        else:
-            label, nearest = 0, np.inf
-            for c in range(len(centres.places)):
-                if not scores[c] + square > limit or mask >= 1 << 20:
-                    gap = squared_gap(points.rows, i, centres, c)
-                    label, nearest = (c, gap) if gap < nearest else (label, nearest)
-            upper, lower = math.sqrt(nearest), 0.0
-        out.labels[i], out.upper[i], out.lower[i] = label, upper * _ROOM, lower / _ROOM
+        each, square, error = out.each[i], points.lengths[i] ** 2, _error(points, i, centres)
+        for c in range(len(each)):
+            each[c] = _least_distance(scores[c], square, error)
+
+
+@any_order_kernel
+def _one_score(staged: np.ndarray, centre: np.ndarray) -> float:
+    """In runs as long as those of `times`, so that its bound on rounding holds."""
+    total = np.float32(0)
+    for first in range(0, len(centre), 512):
+        values, part, own = staged[first:], centre[first : first + 512], np.float32(0)
+        for j in range(len(part)):
+            own += values[j] * part[j]
+        total += own
+    return total  # type: ignore[return-value]
+
+
+@kernel
+def assign_by_each(
+    points: Points,
+    span: tuple[int, int],
+    centres: Centres,
+    moves: np.ndarray,
+    room: Room,
+    bounds: Bounds,
+) -> None:
+    """As `assign`, for dense rows with a bound for each centre.
+
+    `moves` are the centres' drifts as products see them, in float32 and rounded up.
+    """
+    members, scale, count = room.members, points.scales[0], 0
+    for i in range(span[0], span[1]):
+        each, label, rivals = bounds.each[i], bounds.labels[i], 0
+        bounds.upper[i] += moves[label] / scale
+        reach, error = np.float32(bounds.upper[i] * scale * _ROOM), _error(points, i, centres)
+        for c in range(len(each)):
+            each[c] = (each[c] - moves[c]) * np.float32(_LESS)
+            rivals += np.int32(not each[c] > reach)  # type: ignore[assignment]
+        if rivals == 1:  # its own centre
+            continue
+        members[count] = i
+        if rivals * _TILE_GAIN > len(each) or error == np.inf:
+            count += 1
+            if count == len(members):
+                _place(points, members, centres, room, bounds)
+                count = 0
+            continue
+        staged, scores, square = room.staged[0], room.scores[0], points.lengths[i] ** 2
+        stage_rows(
+            points.rows, members[count : count + 1], points.origin, points.scales, room.staged
+        )
+        for c in range(len(scores)):
+            scores[c] = np.inf
+        scores[label] = _one_score(staged, centres.turned[label])
+        reach = np.float32(math.sqrt(scores[label] + square + error) * _ROOM)
+        for c in range(len(each)):
+            if not each[c] > reach or c == label:
+                scores[c] = scores[c] if c == label else _one_score(staged, centres.turned[c])
+                each[c] = _least_distance(scores[c], square, error)
+        _choose(points, i, scores, centres, bounds)
+    if count:
+        _place(points, members[:count], centres, room, bounds)
 
 
 @kernel
@@ -185,7 +272,7 @@ def assign(
 
     drifts[c] is how far centre c has moved, and the farthest that any other has.
     """
-    (labels, upper, lower), members, count = bounds, room.members, 0
+    (labels, upper, lower, _), members, count = bounds, room.members, 0
     for i in range(np.uint64(span[0]), np.uint64(span[1])):
         label = np.uint32(labels[i])
         upper[i] += drifts[label, 0]

@@ -1,13 +1,31 @@
 """Memory in the sizes and places that vector kernels need."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from fastclf.kernels.cpu import PATH
 
 CACHE_LINE = 64
+Room = TypeVar("Room")
+
+
+class Spares(Generic[Room]):
+    """Scratch memory that threads borrow, so that no more is made than is in use at once."""
+
+    def __init__(self) -> None:
+        self._free: list[Room] = []
+
+    def take(self, make: Callable[[], Room]) -> Room:
+        try:
+            return self._free.pop()
+        except IndexError:
+            return make()
+
+    def give(self, room: Room) -> None:
+        self._free.append(room)
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -38,6 +38,12 @@ def as_bytes(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray | 
     return out if values.dtype == np.uint8 or (out == values).all() else None
 
 
+def refuse_overflow(squares: Any, limit: float = np.inf) -> None:
+    """`squares` is the largest of some sums of squares of X."""
+    if not squares < limit:
+        raise ValueError("X is too large: its squares overflow. Scale it, as StandardScaler does.")
+
+
 def sample_rows(source: Any, count: int) -> Any:
     """Up to `count` rows from all over `source`, always the same ones."""
     length = source.shape[0]

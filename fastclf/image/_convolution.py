@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import NONE, SEED, Rule, integer, list_of, number
-from fastclf._core.rows import Rows, query_rows, training_rows
+from fastclf._core.rows import Rows, query_rows, refuse_overflow, training_rows
 from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers
 from fastclf._engines import convolution
@@ -135,8 +135,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         measured = sample[random.permutation(len(sample))[:_MEASURED_IMAGES]]
         with np.errstate(over="ignore"):
             level, spread = float(measured.mean(dtype=float)), float(measured.std(dtype=float))
-        if not math.isfinite(spread):
-            raise ValueError("X is too large: its squares overflow. Scale it down.")
+        refuse_overflow(spread)
         self.image_shape_, self._pixels = (
             shape,
             np.array([level, 1 / spread if spread > 1e-150 else 1]),

@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
+from fastclf._core.callbacks import FitReport
 from fastclf._core.class_weights import CLASS_WEIGHT, weigh_labels
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import BOOLEAN, NONE, POSITIVE, SEED, Rule, integer, number, one_of
@@ -20,7 +22,7 @@ from fastclf.kernels.losses import SIGMOID, SOFTMAX, Loss
 _L1_RATIOS = {"l1": 1.0, "l2": 0.0}
 
 
-class LogisticRegression(LinearClassifier):
+class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     """Minimises C times the summed cross-entropy, plus a penalty on the weights.
 
     Parameters
@@ -109,12 +111,16 @@ class LogisticRegression(LinearClassifier):
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         ratio = _L1_RATIOS.get(self.penalty or "", float(self.l1_ratio or 0))
-        if self.penalty in _L1_RATIOS and self.l1_ratio not in (None, 0, ratio):
+        if self.penalty in _L1_RATIOS and self.l1_ratio not in (None, ratio):
             message = "l1_ratio parameter is only used when penalty is 'elasticnet'."
-            warnings.warn(f"{message} Got (penalty={self.penalty})", stacklevel=4)
+            if self.l1_ratio not in (0, 1):
+                warnings.warn(f"{message} Got (penalty={self.penalty})", stacklevel=5)
+            else:
+                both = f"penalty={self.penalty} with l1_ratio={self.l1_ratio}"
+                warnings.warn(f"Inconsistent values: {both}. The penalty holds.", stacklevel=5)
         if self.penalty is None and self.C != 1:
             warnings.warn(
-                "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
+                "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5
             )
         strength = 0.0 if self.penalty is None else min(1 / float(self.C) / total_weight, 1e300)
         return Penalty(strength * (1 - ratio), strength * ratio)
@@ -131,6 +137,7 @@ class LogisticRegression(LinearClassifier):
         return coef, np.asarray(getattr(self, "intercept_", 0.0), float)
 
     @fits
+    @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row's weight multiplies its loss. A row of weight 0 is the same as an absent one."""
         given, workers = training_rows(self, X), self._workers()
@@ -143,10 +150,16 @@ class LogisticRegression(LinearClassifier):
         targets = labels.codes.astype(np.int32)[:, None]
         loss = Loss(SIGMOID if outputs == 1 else SOFTMAX, outputs, targets, weights)
         start, goal = self._start((outputs, rows.shape[1])), (float(self.tol), int(self.max_iter))
+        penalty, self.classes_ = self._penalty(total), labels.classes
+        report = None
+        if hasattr(self, "_skl_callbacks"):  # they get copies of the model, which must be whole
+            self.coef_, self.intercept_ = np.zeros((outputs, rows.shape[1])), np.zeros(outputs)
+            report = FitReport(self, X, y, sample_weight, goal[1])
+        watcher = report and (lambda w, b: report.reach({"coef_": w, "intercept_": b}))
         found = fit_linear(
-            rows, loss, self._penalty(total), bool(self.fit_intercept), goal, start, workers
+            rows, loss, penalty, bool(self.fit_intercept), goal, start, workers, watcher
         )
-        self.coef_, self.intercept_, self.classes_ = found.coef, found.intercept, labels.classes
+        self.coef_, self.intercept_ = found.coef, found.intercept
         self._match_precision(given)
         self.n_iter_ = np.array([found.iterations], np.int32)
         if not found.converged:
@@ -155,8 +168,10 @@ class LogisticRegression(LinearClassifier):
                 f"(max_iter={self.max_iter}). Raise max_iter, or lower C if the classes can "
                 "nearly be separated.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
+        if report:
+            report.finish()
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

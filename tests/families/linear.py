@@ -49,6 +49,8 @@ _REASONS = {
         "test_liblinear_dual_random_state[*",
         "test_liblinear_multiclass_raises[LogisticRegression]",
         "test_liblinear_with_large_values",
+        "test_logistic_regression_callback_support[0]",
+        "test_logistic_regression_callback_support_warning",
         "test_max_iter[*",
         "test_newton_cholesky_fallback_to_lbfgs",
         "test_warm_start_newton_solver[*",
@@ -57,11 +59,9 @@ _REASONS = {
     "deliberate: not deprecated here": [
         "test_l1_ratio_None_deprecated",
         "test_logisticregression_warns_with_n_jobs",
-        "test_lr_penalty_l1ratio_incompatible[*",
         "test_penalty_deprecated[LogisticRegression]",
         "test_power_t_limits[*",
     ],
-    "scikit-learn's callbacks are not supported": ["test_logistic_regression_callback_*"],
     "uses an undocumented attribute": [
         "test_logreg_predict_proba_multinomial[*",
         "test_plain_has_no_average_attr[*",

@@ -46,6 +46,17 @@ def test_lloyds_steps(spoiler, width, count, seed):
     assert_allclose(model.inertia_, gaps.min(axis=1).sum())
 
 
+@pytest.mark.parametrize("shape", [(600, 700), (70_000, 3)], ids=["each centre's bound", "spans"])
+def test_long_runs_take_scikit_learns_steps(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 3)) @ rng.normal(size=(3, shape[1]))
+    ours, reference = (
+        kind(40, init=X[:40], max_iter=25, tol=0).fit(X) for kind in (KMeans, cluster.KMeans)
+    )
+    assert_array_equal(ours.labels_, reference.labels_)
+    assert_allclose(ours.cluster_centers_, reference.cluster_centers_, atol=1e-10)
+
+
 def test_equal_distances_go_to_the_first_centre():
     centres = np.array([[2, 0], [0, 2], [-2, 0], [0, -2]])
     model = KMeans(4, init=centres).fit(centres)

@@ -40,7 +40,8 @@ def test_optimum(form, classes, options):
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(
-    ("classes", "ratio", "width"), [(2, 1, 9), (3, 1, 9), (3, 0.4, 9), (3, 1, 900)]
+    ("classes", "ratio", "width"),
+    [(2, 1, 9), (2, 0.4, 9), (2, 1, 900), (3, 1, 9), (3, 0.4, 9), (3, 1, 900)],
 )
 def test_lasso_meets_the_optimality_conditions(form, classes, ratio, width):
     X, y = blobs(120, width)
@@ -138,3 +139,21 @@ def test_threads_change_no_bit(form, monkeypatch):
     alone = LogisticRegression(n_jobs=1).fit(form(X), y)
     monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
     assert_array_equal(LogisticRegression().fit(form(X), y).coef_, alone.coef_)
+
+
+def test_a_callback_sees_each_step_and_can_end_the_fit():
+    class Impatient:
+        scores = ()
+
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            if fitted_estimator is not None:
+                self.scores += (objective(fitted_estimator, X, y),)
+            return len(self.scores) == 3
+
+    (X, y), watcher = load_wine(return_X_y=True), Impatient()
+    assert LogisticRegression().set_callbacks(watcher).fit(X, y).n_iter_[0] == 3
+    assert watcher.scores[0] > watcher.scores[1] > watcher.scores[2] == watcher.scores[3]

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.rows import Rows
+from fastclf._core.rows import Rows, refuse_overflow
 from fastclf._core.sparse import commonest_first
 from fastclf._core.workers import Workers
+from fastclf._engines.linear.lasso import lasso_problem
 from fastclf._engines.linear.scores import table_of
 from fastclf.kernels.hinge_dual import Classes, Margins, Sweep, descend_dual, descend_jointly
-from fastclf.kernels.hinge_lasso import Lasso, descend_lasso
 from fastclf.kernels.hinge_newton import VECTORS, Room, Springs, descend_newton
+from fastclf.kernels.lasso import descend_lasso
 from fastclf.kernels.lines import add_rows, dot_rows, squared_lengths
 
 _WIDEST_HESSIAN = 1025
@@ -41,10 +42,7 @@ class _Solver:
         self._table, self._lengths = table_of(rows), np.empty(self._count)
         squared_lengths(self._table, np.zeros(self._width), self._lengths)
         self._lengths += options.bias**2
-        if not self._lengths.max() < 1e150:
-            raise ValueError(
-                "X is too large: its squares overflow. Scale it, as StandardScaler does."
-            )
+        refuse_overflow(self._lengths.max(), 1e150)
 
     def _sweep(self, count: int, tol: float, most_visits: float) -> Sweep:
         order = np.empty(count, np.int32)
@@ -177,10 +175,9 @@ class LassoSolver(_Solver):
 
     def solve(self, signs: np.ndarray, costs: np.ndarray) -> Fit:
         w = np.zeros(self._width + 1)
-        scratch = np.empty((4, self._count)), np.empty((2, len(w)))
         rarer = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)) / self._count
         sweep = self._sweep(len(w) + 1, self._options.tol * rarer, self._options.max_iter)
-        problem = Lasso(signs, costs, self._penalties, *scratch)
-        steps, converged = descend_lasso(self._table, problem, sweep, w)
+        problem = lasso_problem(False, signs, costs, self._penalties, np.zeros(len(w)))
+        steps, converged = descend_lasso(self._table, problem, sweep, 1e-4, w)
         w[-1] *= self._penalties[-1]
         return Fit(w + 0.0, steps, converged)

@@ -1,6 +1,7 @@
 """k-means: seeding, Lloyd's steps, and each row's nearest centre."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.blocks import UNWEIGHTED, Labelled
-from fastclf._core.buffers import aligned_zeros, in_vectors, staging_room
-from fastclf._core.rows import Rows, sample_rows
+from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, staging_room
+from fastclf._core.rows import Rows, refuse_overflow, sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
 from fastclf._engines.pairwise.postings import lines_of
@@ -19,6 +20,10 @@ from fastclf.kernels.codes import UNIT_ROUNDOFF
 
 _BLOCK_CELLS = 1 << 16
 _SPAN_SECONDS = 1e-3
+_NO_TABLE = np.empty((0, 0), np.float32)
+# A bound for each centre pays from this width and count, and may take this much beyond X's size.
+_EACH_WIDTH, _EACH_CENTRES, _EACH_BYTES = 64, 24, 1 << 27
+_SMALL_TOTALS, _TRANSFER_ROWS = 1 << 12, 1 << 15
 
 
 class Clustering(NamedTuple):
@@ -40,7 +45,7 @@ class Cloud:
 
     def __init__(self, rows: Any, near: np.ndarray, workers: Workers) -> None:
         self.rows, self.workers, (self.count, self.width) = rows, workers, rows.shape
-        self._is_sparse, self._rooms = sp.issparse(rows), dict[int, list[Room]]()
+        self._is_sparse, self._rooms = sp.issparse(rows), defaultdict[int, Spares[Room]](Spares)
         self._table, self._cells = (
             (lines_of(rows) if self._is_sparse else rows),
             rows.size / self.count,
@@ -50,8 +55,7 @@ class Cloud:
             size = float(np.abs(near - origin).max())
         self._frame = origin, math.ldexp(1.0, -min(max(math.frexp(size)[1], -400), 400))
         squares = self.gaps(origin[None], np.zeros(self.count, np.int32))
-        if not squares.max() < 1e300:
-            raise ValueError("X is too large: its squares overflow. Scale it down.")
+        refuse_overflow(squares.max(), 1e300)
         scale = self._frame[1]
         terms = 0 if self._is_sparse else min(self.width, 512) + self.width // 64
         rounding = (terms + 16) * UNIT_ROUNDOFF
@@ -65,9 +69,8 @@ class Cloud:
             aligned_zeros(shape, float if self._is_sparse else np.float32),
             np.empty(len(places)),
         )
-        return Centres(
-            places, squares, table, kernels.fill_table(places, *self._frame, squares, table)
-        )
+        longest = kernels.fill_table(places, *self._frame, squares, table)
+        return Centres(places, squares, table, longest, _NO_TABLE)
 
     def _map(
         self, function: Callable[[slice, Room], Any], centres: Centres, share: float = 1
@@ -75,15 +78,12 @@ class Cloud:
         """Spans depend on the shapes alone. `share` of the rows will need their products."""
         columns = centres.table.shape[1]
         per_row = 2e-8 + self._cells * (3e-10 + columns * (3e-10 if self._is_sparse else 2e-11))
-        rooms = self._rooms.setdefault(columns, [])
+        rooms = self._rooms[columns]
 
         def run(span: slice) -> Any:
-            try:
-                room = rooms.pop()
-            except IndexError:
-                room = self._new_room(columns)
+            room = rooms.take(lambda: self._new_room(columns))
             result = function(span, room)
-            rooms.append(room)
+            rooms.give(room)
             return result
 
         pieces = spans(self.count, max(192, int(_SPAN_SECONDS / per_row)))
@@ -102,7 +102,7 @@ class Cloud:
     def gaps(self, places: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's squared distance to its own centre."""
         out, squares = np.empty(self.count), np.einsum("ij,ij->i", places, places)
-        centres = Centres(places, squares, np.empty((0, 0), np.float32), 0.0)
+        centres = Centres(places, squares, _NO_TABLE, 0.0, _NO_TABLE)
         self.workers.map_rows(
             lambda span: kernels.own_gaps(self._table, span.start, centres, labels, out[span]),
             self.count,
@@ -116,20 +116,32 @@ class Cloud:
         moments = moments_of(Rows(self.rows, checked=True), known, None, self.workers)
         return float(moments[2].mean()) / self.count
 
-    def new_bounds(self) -> Bounds:
-        return Bounds(
-            np.zeros(self.count, np.int32), np.full(self.count, np.inf), np.zeros(self.count)
-        )
+    def new_bounds(self, centres: int = 0) -> Bounds:
+        """Give the number of centres if they are going to move."""
+        labels, each = np.zeros(self.count, np.int32), _NO_TABLE
+        pays = not self._is_sparse and self.width >= _EACH_WIDTH and centres >= _EACH_CENTRES
+        if pays and 4 * self.count * centres <= self.rows.nbytes + _EACH_BYTES:
+            each = np.zeros((self.count, centres), np.float32)
+        return Bounds(labels, np.full(self.count, np.inf), np.zeros(self.count), each)
 
     def assign(
         self, places: np.ndarray, bounds: Bounds, drifts: np.ndarray | None = None
     ) -> np.ndarray:
         """The labels, after bringing `bounds` up to date."""
         centres, share = self._centres(places), 1 if drifts is None else 0.4
-        drifts = np.zeros((len(places), 2)) if drifts is None else drifts
+        kernel = kernels.assign
+        if drifts is None:
+            drifts = np.zeros((len(places), 2))
+        elif len(bounds.each):
+            kernel, centres = (
+                kernels.assign_by_each,
+                centres._replace(turned=centres.table.T.copy()),
+            )
+            with np.errstate(over="ignore"):
+                drifts = np.nextafter((drifts[:, 0] * self._frame[1]).astype(np.float32), np.inf)
 
         def run(span: slice, room: Room) -> None:
-            kernels.assign(self._points, (span.start, span.stop), centres, drifts, room, bounds)
+            kernel(self._points, (span.start, span.stop), centres, drifts, room, bounds)
 
         self._map(run, centres, share)
         return bounds.labels
@@ -162,6 +174,8 @@ class Cloud:
         self, before: np.ndarray, after: np.ndarray, weights: np.ndarray, totals: Any
     ) -> int:
         """Update the centres' sums and sizes for new labels. Returns how many rows moved."""
+        if totals[0].size <= _SMALL_TOTALS and self.count > _TRANSFER_ROWS:
+            return self._transfer_by_span((before, after), weights, totals)
         moved, count = np.flatnonzero(before != after), len(totals[0])
         seconds = len(moved) * (self._cells * 4e-10 + 4e-9)
         threads = self.workers.threads_for(seconds) if self._cells > 16 else 1
@@ -172,6 +186,21 @@ class Cloud:
 
         self.workers.map(run, spans(count, -(-count // threads)), seconds * (threads > 1))
         return len(moved)
+
+    def _transfer_by_span(self, labels: Any, weights: np.ndarray, totals: Any) -> int:
+        """Each span of rows has totals of its own, so no thread reads another's rows."""
+
+        def run(span: slice) -> tuple[Any, ...]:
+            moved = span.start + np.flatnonzero(labels[0][span] != labels[1][span])
+            own = np.zeros(totals[0].shape), np.zeros(totals[1].shape)
+            kernels.transfer(self._table, moved, labels, weights, (0, len(own[0])), own)
+            return *own, len(moved)
+
+        parts = self.workers.map(run, spans(self.count, _TRANSFER_ROWS), self.count * 1e-8)
+        sums, sizes, moved = map(sum, zip(*parts, strict=True))
+        totals[0][:] += sums
+        totals[1][:] += sizes
+        return int(moved)
 
 
 def cloud_of(rows: Any, workers: Workers) -> Cloud:
@@ -192,7 +221,8 @@ def lloyd(
     cloud: Cloud, places: np.ndarray, weights: np.ndarray, goal: tuple[float, int]
 ) -> Clustering:
     """`goal` is the squared movement of all centres that ends it, and the most steps."""
-    places, bounds, (tol, max_iter) = np.array(places, float, order="C"), cloud.new_bounds(), goal
+    places, (tol, max_iter) = np.array(places, float, order="C"), goal
+    bounds = cloud.new_bounds(len(places))
     totals, drifts = (
         (np.zeros(places.shape), np.zeros((len(places), 2))),
         np.empty((len(places), 2)),

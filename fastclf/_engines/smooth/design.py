@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.blocks import Labelled
-from fastclf._core.buffers import aligned_zeros, in_vectors, round_up, staging_room
-from fastclf._core.rows import Rows
+from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, round_up, staging_room
+from fastclf._core.rows import Rows, refuse_overflow
 from fastclf._core.sparse import commonest_first, moved
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
@@ -57,8 +57,7 @@ class Design:
         self.centre = mean * self._centred(rows) * has_intercept
         with np.errstate(over="ignore"):
             spread = squares / total + np.square(mean - self.centre)
-        if not np.isfinite(spread).all():
-            raise ValueError("X is too large: its squares overflow. Scale it down.")
+        refuse_overflow(spread.max())
         bends = curvature * spread + ridge
         self.scale = np.divide(1, np.sqrt(bends), out=np.zeros(len(bends)), where=bends > 1e-300)
         self.scale[spread == 0] = 0
@@ -119,7 +118,11 @@ class DenseDesign(Design):
         self._gradients = aligned_zeros((len(self._stripes), *self._table.shape), dtype)
         at_once = min(max(_NARROW_BLOCK_CELLS // side, 48), max(1, _WIDEST_BLOCK_CELLS // side))
         self._at_once = round_up(min(at_once, self.count), TILE_ROWS)
-        self._blocks: list[Block] = []
+        self._blocks = Spares[Block]()
+
+    def _new_block(self) -> Block:
+        scores = aligned_zeros((self._at_once, self._table.shape[1]), self._table.dtype)
+        return Block(self._room(self._at_once, scores.dtype), scores, np.empty(scores.size))
 
     def _room(self, count: int, dtype: Any) -> np.ndarray:
         staged = staging_room(count, self.shape[0], dtype)
@@ -127,15 +130,11 @@ class DenseDesign(Design):
         return staged
 
     def _pass(self, stripe: int) -> float:
-        try:
-            block = self._blocks.pop()
-        except IndexError:
-            scores = aligned_zeros((self._at_once, self._table.shape[1]), self._table.dtype)
-            block = Block(self._room(self._at_once, scores.dtype), scores, np.empty(scores.size))
+        block = self._blocks.take(self._new_block)
         members, frame = self._members[self._stripes[stripe]], (self.centre, self.scale)
         out, stop = (self.slopes, self._gradients[stripe]), self._workers.stop
         total = dense_pass(self._rows, members, frame, self.loss, self._table, block, out, stop)
-        self._blocks.append(block)
+        self._blocks.give(block)
         return float(total)
 
     def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
@@ -173,6 +172,10 @@ class SparseProducts:
 
         return sum(self._workers.map(run, pieces, self.seconds))
 
+    @property
+    def columns(self) -> Any:
+        return self._sides[1][0]
+
     def forward(self, table: np.ndarray, out: np.ndarray, then: Any = None) -> float:
         return self._times(0, table, out, then)
 
@@ -201,6 +204,7 @@ class SparseDesign(Design):
         )
         self._rows = sp.csr_array(parts, (self.count, side))
         self._both = SparseProducts(self._rows, self.loss.outputs, self._workers)
+        self.columns = self._both.columns
         self.seconds = self._both.seconds + self.slopes.size * _SECONDS_PER_SCORE
 
     def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:

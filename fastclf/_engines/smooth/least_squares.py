@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from fastclf._core.rows import refuse_overflow
 from fastclf._core.sparse import commonest_first
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.gram.base import Function
@@ -118,8 +119,7 @@ def _dual(rows: np.ndarray, loss: Loss, ridge: float, has_intercept: bool) -> Li
             _add_squares(rows[:, span] - centre[span], products, by_row=True)
         products *= roots
         products *= roots.T
-    if not np.isfinite(products.trace()):
-        raise ValueError("X is too large: its squares overflow. Scale it down.")
+    refuse_overflow(products.trace())
     # Centring leaves one direction without variance. The targets have no part in it.
     scipy.linalg.blas.dsyr(
         has_intercept * products.trace(), roots[:, 0], a=products, overwrite_a=True

@@ -1,15 +1,19 @@
 """Fitting a linear model under a smooth loss."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclf._core.workers import Workers
+from fastclf._engines.linear.lasso import lasso_problem
 from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
 from fastclf._engines.smooth.curvature import Curvature
-from fastclf._engines.smooth.design import DenseDesign, Design, design_for
+from fastclf._engines.smooth.design import DenseDesign, Design, SparseDesign, design_for
 from fastclf._engines.smooth.quasi_newton import Objective, minimise
-from fastclf.kernels.losses import SOFTMAX, SQUARED, Loss
+from fastclf.kernels.hinge_dual import Sweep
+from fastclf.kernels.lasso import descend_lasso
+from fastclf.kernels.losses import SIGMOID, SOFTMAX, SQUARED, Loss
 
 _PASS_OVERHEAD = 1e-4  # seconds
 # A guess at the Hessian may cost this many passes, or this share of those so far.
@@ -37,7 +41,12 @@ class LinearFit(NamedTuple):
     converged: bool
 
 
+Watcher = Callable[[np.ndarray, np.ndarray], bool]  # of coef and intercept; True ends the fit
+
+
 class LinearObjective(Objective):
+    watcher: Watcher | None = None
+
     def __init__(self, design: Design, workers: Workers) -> None:
         self._design, self._workers = design, workers
 
@@ -45,14 +54,20 @@ class LinearObjective(Objective):
         shape = self._design.shape
         return self._design.evaluate(x.reshape(shape), gradient.reshape(shape))
 
-    def solve(self, start: np.ndarray, goal: tuple[float, int]) -> LinearFit:
-        """`goal` is (tol, max_iter)."""
-        found = minimise(self, start.reshape(-1), *goal, self._workers)
-        coef, intercept = self._design.model_of(found.x.reshape(start.shape))
+    def _model(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        coef, intercept = self._design.model_of(x.reshape(self._design.shape))
         if self._design.loss.kind == SOFTMAX:
             intercept -= intercept.mean()
             coef -= 0 if len(self.lasso) else coef.mean(axis=0)
-        return LinearFit(coef, intercept, found.iterations, found.converged)
+        return coef, intercept
+
+    def is_enough(self, x: np.ndarray) -> bool:
+        return self.watcher is not None and self.watcher(*self._model(x))
+
+    def solve(self, start: np.ndarray, goal: tuple[float, int]) -> LinearFit:
+        """`goal` is (tol, max_iter)."""
+        found = minimise(self, start.reshape(-1), *goal, self._workers)
+        return LinearFit(*self._model(found.x), found.iterations, found.converged)
 
 
 class _SampledObjective(LinearObjective):
@@ -117,6 +132,23 @@ class _SampledObjective(LinearObjective):
         return table.reshape(-1)
 
 
+def _by_coordinates(
+    design: SparseDesign, lasso: float, start: np.ndarray, goal: tuple[float, int], workers: Workers
+) -> LinearFit:
+    """One sigmoid under an L1 penalty. Most of its steps read only the columns in use."""
+    (tol, max_iter), w, signs = goal, start.reshape(-1), 2.0 * design.loss.targets[:, 0] - 1
+    penalties = np.append(lasso * design.scale, 0)
+    problem = lasso_problem(True, signs, design.loss.weights, penalties, design.ridge)
+    sweep = Sweep(np.empty(len(w) + 1, np.int32), 0, np.inf, float(max_iter), workers.stop)
+    with workers.progress(1, "fitting", "problem"):
+        [(steps, converged)] = workers.map(
+            lambda _: descend_lasso(design.columns, problem, sweep, 100 * tol * tol, w),
+            [None],
+            100 * design.seconds,
+        )
+    return LinearFit(*design.model_of(start + 0.0), steps, converged)
+
+
 def fit_linear(
     rows: Any,
     loss: Loss,
@@ -125,6 +157,7 @@ def fit_linear(
     goal: tuple[float, int],
     start: tuple[np.ndarray, np.ndarray] | None,
     workers: Workers,
+    watcher: Watcher | None = None,
 ) -> LinearFit:
     """Minimise the loss, whose weights sum to 1, plus the penalty."""
     classes = max(2, loss.outputs) if loss.kind == SOFTMAX else 2
@@ -133,15 +166,23 @@ def fit_linear(
     table = np.zeros(design.shape) if start is None else design.table_of(*start)
     if loss.kind == SOFTMAX and not penalty.lasso:
         table -= table.mean(axis=1, keepdims=True)
+    is_one_sigmoid = loss.kind == SIGMOID and loss.outputs == 1
+    if penalty.lasso and is_one_sigmoid and isinstance(design, SparseDesign) and not watcher:
+        return _by_coordinates(design, penalty.lasso, table, goal, workers)
+
+    def descend(table: np.ndarray, steps: int) -> LinearFit:
+        objective = _SampledObjective(design, penalty.lasso, workers)
+        objective.watcher = watcher
+        return objective.solve(table, (tol, steps))
+
     (tol, max_iter), used = goal, 0
-    is_wide = isinstance(design, DenseDesign) and design.width >= _LEAST_SINGLE_WIDTH
-    if is_wide and rows.dtype != np.float64 and tol >= _LEAST_SINGLE_TOL:
-        assert isinstance(design, DenseDesign)
+    is_wide = design.width >= _LEAST_SINGLE_WIDTH and rows.dtype != np.float64
+    if isinstance(design, DenseDesign) and is_wide and tol >= _LEAST_SINGLE_TOL and not watcher:
         design.compute_in(np.float32)
-        rough = _SampledObjective(design, penalty.lasso, workers).solve(table, goal)
+        rough = descend(table, max_iter)
         if rough.converged or rough.iterations == max_iter:
             return rough
         design.compute_in(np.float64)  # rounding has stopped it
         table, used = design.table_of(rough.coef, rough.intercept), rough.iterations
-    found = _SampledObjective(design, penalty.lasso, workers).solve(table, (tol, max_iter - used))
+    found = descend(table, max_iter - used)
     return found._replace(iterations=used + found.iterations)

@@ -33,6 +33,10 @@ class Objective:
     def adapt(self, iteration: int, free: np.ndarray | None) -> None:
         """Called after each accepted evaluation. Only `free` variables will move."""
 
+    def is_enough(self, x: np.ndarray) -> bool:
+        """Called at the start and after each step. True ends the search."""
+        return False
+
     def precondition(self, vector: np.ndarray) -> np.ndarray:
         """A guess at the inverse Hessian, times a vector."""
         raise NotImplementedError
@@ -176,6 +180,8 @@ def minimise(
     with workers.progress(None, "fitting", "step"):
         while True:
             if moved:
+                if objective.is_enough(descent.x):
+                    return Outcome(descent.x, descent.value, iteration, True)
                 descent.arrive(iteration)
             if iteration >= max_iter:
                 return Outcome(descent.x, descent.value, iteration, False)

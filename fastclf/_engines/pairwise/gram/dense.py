@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.buffers import aligned_zeros, round_up
+from fastclf._core.buffers import Spares, aligned_zeros, round_up
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
 from fastclf._engines.pairwise.packing import as_stored, new_strip, pack
@@ -36,7 +36,7 @@ _PANEL_BYTES = 3 << 18  # of the columns packed in one piece, which should stay 
 _STRIP_VALUES = 1 << 14
 _NO_WEIGHTS = one_output(np.empty(0)), np.empty((0, 1))
 
-SpareStrips = dict[Any, list[Strip]]  # scratch, which Grams of one width and function may share
+SpareStrips = dict[Any, Spares[Strip]]  # scratch, which Grams of one width and function may share
 
 
 def moments(rows: np.ndarray, origin: float, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
@@ -121,13 +121,10 @@ class DenseGram(Gram):
         is_narrow = panels.values.nbytes < _PANEL_BYTES // 2
         count = round_up(_STRIP_VALUES // room, TILE_ROWS) if is_narrow else STRIP_ROWS
         count = min(count, STRIP_ROWS, 1 << (len(self) - 1).bit_length())
-        spare = self._strips.setdefault((count, room, self.rows.dtype, self.tile_dtype), [])
-        try:
-            strip = spare.pop()
-        except IndexError:
-            strip = self._new_strip(panels, count, room)
+        spare = self._strips.setdefault((count, room, self.rows.dtype, self.tile_dtype), Spares())
+        strip = spare.take(lambda: self._new_strip(panels, count, room))
         dense_values(panels, columns.terms, self.formula, side, strip, block, weighed)
-        spare.append(strip)
+        spare.give(strip)
 
     def fill(self, members: np.ndarray, columns: Columns, out: np.ndarray, left: int) -> None:
         self._run(members, columns, (out, left), _NO_WEIGHTS)
