@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Modules load on first use: importing scikit-learn and Numba takes over a second.
 _PUBLIC = {
+    "batch": [],
     "bayes": [
         "AODE",
         "SPODE",
@@ -33,8 +34,10 @@ _PUBLIC = {
     ],
     "cluster": ["KMeans"],
     "datasets": [],
+    "distributed": [],
     "ensemble": ["AdaBoostClassifier"],
     "image": ["ConvFeatures"],
+    "io": [],
     "linear_model": ["LogisticRegression", "Perceptron", "RidgeClassifier", "SGDClassifier"],
     "metrics": ["pairwise_distances"],
     "naive_bayes": [

@@ -1,6 +1,6 @@
 """`python -m fastclf`."""
 
-from fastclf.cli import main
+from fastclf.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="fastclf")
+    run()

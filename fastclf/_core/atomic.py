@@ -8,24 +8,28 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def check_writable(path: str | os.PathLike[str]) -> None:
+    given = Path(path)
+    if given.is_dir():
+        raise IsADirectoryError(f"{given} is a folder; name a file to write.")
+    if given.is_file() and not os.access(given, os.W_OK):
+        raise PermissionError(f"Cannot write {given}: it is read-only.")
+    if not given.exists() and not (folder := given.resolve().parent).is_dir():
+        raise FileNotFoundError(f"Cannot write {given}: there is no folder {folder}.")
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty file to write, which takes the place of `path` if the block ends well.
 
     It keeps an earlier file's permissions. A device or a pipe is written directly.
     """
-    given = Path(path)
-    if given.is_dir():
-        raise IsADirectoryError(f"{given} is a folder; name a file to write.")
+    check_writable(given := Path(path))
     if given.exists() and not given.is_file():
         yield given
         return
     target = given.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {given}: there is no folder {target.parent}.")
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    if mode is not None and not os.access(target, os.W_OK):
-        raise PermissionError(f"Cannot write {given}: it is read-only.")
     partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     partial.touch(0o666 if mode is None else 0o600, exist_ok=False)
     try:

@@ -8,7 +8,9 @@ import contextvars
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -42,6 +44,20 @@ def allowed_threads() -> int:
 def spans(count: int, size: int) -> list[slice]:
     """range(count) in pieces of `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Result, None, None]:
+    """The jobs' results, in order. Threads work on the next few while the caller uses one."""
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(job))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _wait_for(events: list[threading.Event]) -> None:
@@ -138,7 +154,8 @@ class Workers:
         from tqdm import tqdm
 
         outer = self._bar
-        with tqdm(total=total, desc=label, unit=unit, disable=outer is not None) as self._bar:
+        look = {"desc": label, "unit": unit, "unit_scale": unit == "B"}
+        with tqdm(total=total, disable=outer is not None, **look) as self._bar:
             try:
                 yield
             finally:

@@ -8,6 +8,7 @@ from fastclf._core.estimator import Estimator
 
 # Besides these, every public estimator of fastclf, as "fastclf.Name".
 _LISTED = {
+    "fastclf.batch": "Model",
     "sklearn.compose": "ColumnTransformer make_column_selector",
     "sklearn.decomposition": "PCA TruncatedSVD",
     "sklearn.feature_extraction": "DictVectorizer FeatureHasher",

@@ -1,0 +1,32 @@
+"""The short names of models. This imports nothing, so that --help is quick."""
+
+SHORT_NAMES = {
+    "knn": "KNeighborsClassifier",
+    "knn-cv": "KNeighborsClassifierCV",
+    "parzen": "ParzenClassifier",
+    "svc": "SVC",
+    "svc-cv": "SVCCV",
+    "linear-svc": "LinearSVC",
+    "adaboost": "AdaBoostClassifier",
+    "tree": "DecisionTreeClassifier",
+    "logistic": "LogisticRegression",
+    "ridge": "RidgeClassifier",
+    "sgd": "SGDClassifier",
+    "perceptron": "Perceptron",
+    "mlp": "MLPClassifier",
+    "rbf": "RBFNetworkClassifier",
+    "nb": "NaiveBayes",
+    "gaussian-nb": "GaussianNB",
+    "categorical-nb": "CategoricalNB",
+    "multinomial-nb": "MultinomialNB",
+    "complement-nb": "ComplementNB",
+    "bernoulli-nb": "BernoulliNB",
+    "spode": "SPODE",
+    "aode": "AODE",
+    "tan": "TAN",
+    "bayes-net": "BayesNetClassifier",
+    "gaussian-bayes": "GaussianBayes",
+    "min-risk": "MinimumRiskClassifier",
+    "kmeans": "KMeans",
+}
+COMPARED = "knn", "svc", "logistic", "adaboost", "tree", "nb"

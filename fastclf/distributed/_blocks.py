@@ -1,0 +1,78 @@
+"""A model on each block of rows."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastclf.batch._model import Model, classes_of
+from fastclf.distributed._sharing import blocks_of, fitted_parts, merged, shared, stacked
+from fastclf.io._formats import is_path
+from fastclf.storage import load
+
+
+def _answer(rows: Any, model: Any, method: str, empty: Any) -> Any:
+    values = getattr(model, method)(rows) if rows.shape[0] else np.asarray(empty)
+    if not hasattr(empty, "iloc"):
+        return values.astype(empty.dtype, copy=False)
+    names = {"name": empty.name} if empty.ndim == 1 else {"columns": empty.columns}
+    return type(empty)(values, index=rows.index, **names)
+
+
+def _lazily(model: Any, X: Any, method: str) -> Any:
+    model = load(model) if is_path(model) else model
+    classes, blocks = (
+        model.classes_ if isinstance(model, Model) else classes_of(model),
+        blocks_of(X),
+    )
+    getattr(
+        model.estimator if isinstance(model, Model) else model, method
+    )  # fails here, not on a worker
+    empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
+    own, answer = shared(model), dask.delayed(_answer)
+    if isinstance(X, da.Array):
+        return stacked(
+            [answer(block, own, method, empty) for block in blocks], X, empty.shape[1:], empty.dtype
+        )
+    import dask.dataframe as dd
+    import pandas as pd
+
+    index = X._meta.index
+    meta = (
+        pd.Series(classes[:1], name="prediction")[:0].set_axis(index)
+        if empty.ndim == 1
+        else pd.DataFrame(empty, index, classes)
+    )
+    parts = [answer(block, own, method, meta) for block in blocks]
+    return dd.from_delayed(parts, meta, X.divisions, verify_meta=False)
+
+
+def predict(model: Any, X: Any) -> Any:
+    """The labels of a Dask array as an array, or of a Dask frame as a series, lazily.
+
+    `model` is any fitted classifier, a `fastclf.batch.Model`, or the path of one.
+    """
+    return _lazily(model, X, "predict")
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """As `predict`, with a column for each class."""
+    return _lazily(model, X, "predict_proba")
+
+
+def _merge(models: list[Any]) -> Any:
+    models = [model for model in models if model is not None]
+    return models[0].merge(*models[1:]) if models else None
+
+
+def fit(estimator: Any, X: Any, y: Any) -> Any:
+    """Fit a naive Bayes model or `GaussianBayes` on each partition, and merge them.
+
+    The result equals one `fit` on all rows, up to rounding. It is computed at once.
+    """
+    if not hasattr(estimator, "merge"):
+        raise TypeError(f"{type(estimator).__name__} cannot be fitted in parts: it has no merge.")
+    if (model := merged(fitted_parts(estimator, X, y), _merge).compute()) is None:
+        raise ValueError("X has no rows.")
+    return model
