@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from bench import files as file_races
 from bench import report
 from bench.judge import run_race
 from bench.race import UnavailableError
@@ -96,6 +97,20 @@ def compare(saved, pattern, tolerance):
             click.echo(f"{change:+7.0%}  {times:22}{name}{notes}")
             failed |= bool(notes)
     sys.exit(failed)
+
+
+@main.command()
+@click.option("--gigabytes", "sizes", multiple=True, type=float, default=[1, 10], show_default=True)
+@click.option("--docs", is_flag=True, help="Write the table of docs/performance.md.")
+def files(sizes, docs):
+    """Classify large files from the command line. They are made in the temporary folder."""
+    lines = []
+    for line in file_races.table(sizes):
+        click.echo(line)
+        lines.append(line)
+    if docs:
+        report.replace_section("files", "\n".join(lines))
+    sys.exit("FAULT" in "".join(lines))
 
 
 main()

@@ -69,9 +69,13 @@ def draw(run, path):
     figure.savefig(path, dpi=110)
 
 
-def write_docs(run):
+def replace_section(name, text):
     page = DOCS / "performance.md"
-    marked = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
-    page.write_text(marked.sub(lambda _: f"{table(run)}\n", page.read_text("utf-8")), "utf-8")
+    marked = re.compile(rf"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL)
+    page.write_text(marked.sub(lambda _: f"{text}\n", page.read_text("utf-8")), "utf-8")
+
+
+def write_docs(run):
+    replace_section("results", table(run))
     if any(map(ratio, run["races"].values())):
         draw(run, DOCS / "performance.png")

@@ -11,9 +11,12 @@ from fastclf._core.rows import Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
 from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers
+from fastclf._engines.linear.products import row_seconds
 from fastclf._engines.linear.scores import linear_scores
+from fastclf._engines.scoring import decide
 
-_BATCH_BYTES = 1 << 26
+_BATCH_BYTES, _PIECE_BYTES = 1 << 26, 1 << 21
+_FEW_ROWS = 256
 _LARGEST_SINGLE_SUM = 1e4  # rounding its terms then moves a score by under 0.001
 
 
@@ -31,13 +34,24 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
         """Without the intercept."""
         raise NotImplementedError
 
+    def _pieces(self, batch: Rows) -> tuple[list[Rows], float]:
+        """Parts for threads to answer from start to end, and the time that all will take."""
+        return [batch], 0.0
+
     def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` turns each batch of (row, output) scores into answers."""
         rows, workers, answers = query_rows(self, X), self._workers(), []
         size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.classes_)))
+
+        def answer(piece: Rows) -> np.ndarray:
+            scores = np.ascontiguousarray(self._scores(piece, workers), float)
+            scores += self.intercept_
+            return finish(scores)
+
         with workers.progress(len(rows), "predicting", "row"):
             for _, batch in rows.batches(size):
-                answers.append(finish(self._scores(batch, workers) + self.intercept_))
+                pieces, seconds = self._pieces(batch)
+                answers += workers.map(answer, pieces, seconds)
                 workers.advance(len(batch))
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 
@@ -49,10 +63,15 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
         """The class with the highest score."""
 
         def choose(scores: np.ndarray) -> np.ndarray:
-            return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(1)
+            if scores.shape[1] == 1:
+                return (scores[:, 0] > 0).view(np.uint8)
+            if len(scores) < _FEW_ROWS:
+                return scores.argmax(1)
+            decide(scores, np.zeros(scores.shape[1]), best := np.empty(len(scores), np.int32))
+            return best
 
         codes = self._answer(X, choose)
-        return self.classes_[codes]
+        return self.classes_.take(codes)
 
 
 class LinearClassifier(ScoringClassifier):
@@ -81,6 +100,14 @@ class LinearClassifier(ScoringClassifier):
 
     def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
         return linear_scores(batch.read_unsorted(), self._weights, workers)
+
+    def _pieces(self, batch: Rows) -> tuple[list[Rows], float]:
+        """Dense rows are checked, scored and decided on while they are in cache."""
+        outputs = len(self.classes_)
+        size = max(_PIECE_BYTES // (batch.row_bytes + 8 * outputs), 32 * outputs)
+        if batch.is_sparse or len(batch) < 2 * size:
+            return [batch], 0.0
+        return [piece for _, piece in batch.batches(size)], len(batch) * row_seconds(batch, outputs)
 
     def _match_precision(self, given: Rows) -> None:
         """Float32 rows give float32 weights, as in scikit-learn, unless that would move scores."""

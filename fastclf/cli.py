@@ -1,6 +1,7 @@
 """The `fastclf` command. Libraries are imported inside commands, so that --help is quick."""
 
 import ast
+import gc
 import json
 import signal
 import sys
@@ -268,4 +269,9 @@ def demo() -> None:
 def run() -> None:
     """The program. A polite kill unwinds as Ctrl-C does, which removes unfinished files."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    main(prog_name="fastclf")
+    # Collecting among the libraries' objects, as they load and at exit, takes half a second.
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="fastclf")
+    finally:
+        gc.freeze()

@@ -19,6 +19,7 @@ from fastclf._names import COMPARED
 from fastclf.batch._estimators import estimator_for
 from fastclf.batch._labels import codes_of
 from fastclf.batch._model import finds_clusters
+from fastclf.batch._preparation import UnseenCategoryWarning
 from fastclf.batch._report import grid
 from fastclf.batch._training import Lesson, TrainingFile
 from fastclf.io._records import read_whole
@@ -194,7 +195,10 @@ def compare(
         folds, shuffle=True, random_state=0
     )
     trials: list[Any] = [[] for _ in entrants]
-    with workers.progress(folds * len(entrants), "comparing", "fit"):
+    with (
+        workers.progress(folds * len(entrants), "comparing", "fit"),
+        warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning),
+    ):
         with warnings.catch_warnings(
             action="ignore"
         ):  # that a class has fewer rows than there are folds

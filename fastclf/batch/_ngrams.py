@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from fastclf._core.workers import spans
+from fastclf.io._cells import tidied
 from fastclf.kernels.ngrams import BUCKET_BITS, LONGEST, find_ngrams
 
 BUCKETS = 1 << BUCKET_BITS
@@ -26,12 +27,7 @@ def presence(texts: pa.Array, lookup: np.ndarray, width: int) -> Any:
     """A CSR matrix with 1 for each n-gram that a text has. Case and spacing do not count."""
     parts = []
     for span in spans(len(texts), _ROWS_AT_ONCE):
-        words = pc.utf8_split_whitespace(
-            pc.utf8_trim_whitespace(
-                pc.utf8_lower(pc.utf8_normalize(texts[span].cast(pa.string()), "NFKC"))
-            )
-        )
-        spaced = pc.binary_join_element_wise("", pc.binary_join(words, " "), "", " ")
+        spaced = pc.binary_join_element_wise("", pc.utf8_lower(tidied(texts[span])), "", " ")
         offsets = np.frombuffer(spaced.buffers()[1], np.int32, len(spaced) + 1).copy()
         text = np.frombuffer(spaced.buffers()[2], np.uint8).copy()
         starts, indices = (

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from fastclf.batch._ngrams import BUCKETS, lookup_of, presence
+from fastclf.io._cells import loosely
 from fastclf.io._reader import as_columns, as_table
 from fastclf.io._records import Records
 from fastclf.io._schema import Schema
@@ -46,6 +47,16 @@ class Preparation(NamedTuple):
                 for b, w in zip(self.buckets, self.weights, strict=True)
             )
         )
+
+
+class UnseenCategoryWarning(UserWarning): ...
+
+
+def _loose_places(values: pa.Array, known: pa.Array) -> pa.Array:
+    """Where a value is just one known category, but for its case or a final full stop."""
+    keys = loosely(known)
+    first, last = (pc.index_in(loosely(values), order) for order in (keys, keys[::-1]))
+    return pc.if_else(pc.equal(pc.add(first, last), len(known) - 1), first, None)
 
 
 class Preparer:
@@ -92,13 +103,14 @@ class Preparer:
         for j, cells, known in zip(
             self._schema.categories, records.categories, self._categories, strict=True
         ):
-            places = pc.index_in(cells.dictionary.cast(pa.string()), known)
-            if len(known) and places.null_count == len(places) > cells.dictionary.null_count:
+            values = cells.dictionary.cast(pa.string())
+            places = pc.index_in(values, known)
+            if places.null_count > values.null_count:
+                places = pc.coalesce(places, _loose_places(values, known))
+            if places.null_count > values.null_count:
                 name = self._schema.names[j] if self._schema.names else j
-                warnings.warn(
-                    f"Column {name!r} has none of its training categories, such as {known[0]}.",
-                    stacklevel=1,
-                )
+                message = f"Column {name!r} has values that training did not. They count as gaps."
+                warnings.warn(message, UnseenCategoryWarning, stacklevel=1)
             found.append(
                 np.append(places.fill_null(-1), -1)[np.asarray(cells.indices.fill_null(-1))]
             )

@@ -1,5 +1,6 @@
 """Learning from training records what their preparation needs."""
 
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastclf._engines.gaussian.moments import merged, moments_of
 from fastclf.batch._labels import sorted_classes
 from fastclf.batch._ngrams import NgramCounts
 from fastclf.batch._preparation import NOTHING, Preparation
-from fastclf.io._cells import NUMBER_LIKE, are_numbers, matches
+from fastclf.io._cells import NUMBER_LIKE, are_numbers, loosely, matches
 from fastclf.io._records import Records
 from fastclf.io._schema import Schema
 from fastclf.io._source import Source
@@ -72,9 +73,12 @@ class Survey:
         source, label = self._source, self._schema.label
         if not self.count:
             raise source.error("it has no rows.")
+        if label is not None:
+            self._note_twins(label, self._labels)
         for j, counts in zip(self._schema.categories, self._categories, strict=True):
             if j in self._trusted:
                 continue
+            self._note_twins(j, counts)
             values, title = pa.array([*counts], pa.string()), source.title(j)
             is_number = matches(values, NUMBER_LIKE)
             if (
@@ -102,6 +106,16 @@ class Survey:
                 f"{source.title(label)} has {len(self._labels):,} different values in "
                 f"{self.count:,} rows, so it is hardly the label. Name that with --label."
             )
+
+    def _note_twins(self, column: int, counts: Counter[Any]) -> None:
+        values, seen = [value for value in counts if isinstance(value, str)], {}
+        for value, key in zip(
+            values, loosely(pa.array(values, pa.string())).to_pylist(), strict=True
+        ):
+            if seen.setdefault(key, value) != value:
+                both = f"{self._source.title(column)} has both {seen[key]!r} and {value!r}"
+                warnings.warn(f"{self._source.name}: {both}. They are kept apart.", stacklevel=1)
+                return
 
     def classes(self) -> np.ndarray:
         if not self._labels:

@@ -13,7 +13,7 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MINUS, _UNIT, _SPACED_GROUPS = "\N{MINUS SIGN}", "[$€£¥%]", r"'\x{2019} \x{a0}\x{202f}"
 # Whatever a person would call a number, even if it cannot be read as one.
 NUMBER_LIKE = (
-    rf"^[-+{_MINUS}(]?{_UNIT}? ?-?[.,]?\d[\d.,{_SPACED_GROUPS}]*([eE][-+]?\d+)?{_UNIT}?\)?$"
+    rf"^[-+{_MINUS}(]?{_UNIT}? ?-?[.,]?\d[\d.,{_SPACED_GROUPS}]*([eE][-+]?\d+)?{_UNIT}?[-)]?$"
     r"|^[-+]?(?i:inf)$"
 )
 
@@ -55,10 +55,21 @@ def spelling(cells: pa.Array) -> pa.Array:
     return pc.utf8_normalize(cells.cast(pa.string()), "NFC")
 
 
+def tidied(cells: pa.Array) -> pa.Array:
+    """With one form of each character, and single spaces between words."""
+    text = pc.utf8_trim_whitespace(pc.utf8_normalize(cells.cast(pa.string()), "NFKC"))
+    return pc.binary_join(pc.utf8_split_whitespace(text), " ")
+
+
+def loosely(cells: pa.Array) -> pa.Array:
+    """Values that are alike in this form were probably meant to be one."""
+    return pc.utf8_rtrim(pc.utf8_lower(cells), ".")
+
+
 def as_categories(cells: pa.Array) -> pa.DictionaryArray:
     """Only the distinct values are cleaned. They may then repeat, or be null."""
     coded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-    values = spelling(as_labels(coded.dictionary))
+    values = tidied(as_labels(coded.dictionary))
     lower = pc.utf8_lower(values)
     values = pc.if_else(pc.is_in(lower, pa.array(["true", "false"])), lower, values)
     return pa.DictionaryArray.from_arrays(coded.indices.cast(pa.int32()), values, safe=False)

@@ -109,9 +109,10 @@ def _header_votes(first: list[str], below: list[list[str]]) -> Counter[tuple[str
     is_number = is_number.reshape(-1, len(first))
     for j, (cell, column) in enumerate(zip(first, zip(*below, strict=True), strict=True)):
         values = [value for value in column if value.lower() not in NUMBER_GAPS]
+        holds_numbers = 2 * is_number[1:, j].sum() > len(values)
         if cell.lower() in NUMBER_GAPS:
-            continue
-        if 2 * is_number[1:, j].sum() > len(values) or (is_number[0, j] and not values):
+            votes["numbers", False] += bool(holds_numbers and cell)
+        elif holds_numbers or (is_number[0, j] and not values):
             votes["numbers", not is_number[0, j] and cell not in values] += 1
         elif cell in values or 2 * len(set(values)) <= len(values):
             votes["categories", cell not in values] += 1
@@ -137,7 +138,9 @@ def _is_header(source: Source, first: Row, below: list[list[str]]) -> bool:
         counted = [cell for cell in cells if cell.isdecimal()]
         start = int(counted[0]) if counted else 0
         counts_up = len(counted) > 2 and counted == [str(start + k) for k in range(len(counted))]
-        has_fractions = any(re.fullmatch(r"-?\d+[.,]\d+", c) for row in below[:50] for c in row)
+        has_fractions = any(
+            re.fullmatch(r"-?\d*[.,]\d+(e.*)?", c) for row in below[:50] for c in row
+        )
         if counts_up and start < 2 and has_fractions:  # as pandas names columns
             return True
         if not named and not (counts_up and len(counted) == plain and (odd or plain > 4)):

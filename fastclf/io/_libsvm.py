@@ -42,7 +42,7 @@ class LibsvmSource(Source):
         else:
             ends = [
                 *ahead(
-                    (partial(self._ends, b) for b in self._blocks(PIECE_BYTES // 4)),
+                    (partial(self._ends, b) for b in self._blocks(PIECE_BYTES // 2)),
                     allowed_threads(),
                 )
             ]
@@ -121,5 +121,5 @@ class LibsvmSource(Source):
         return matrix_batch(self._matrix(entries), own, wanted, entries.place, len(block.text))
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
-        for block in self._blocks(min(PIECE_BYTES // 4, 64 * wanted.rows)):
+        for block in self._blocks(min(PIECE_BYTES // 2, 64 * wanted.rows)):
             yield partial(self._parse, block, wanted)

@@ -131,7 +131,7 @@ class Schema(NamedTuple):
         return found, None if self.label is None else find(self.label)  # type: ignore[return-value]
 
     def _by_position(self, source: Source, label: int | None) -> tuple[Any, int | None]:
-        """The file has the training file's columns, or only its features, with or without a label."""
+        """The file has all the training file's columns or only the features, and maybe a label."""
         own = self.facts.get("own label") or self.label is None
         if source.has_own_label:
             label = source.width - 1

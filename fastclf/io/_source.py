@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-PIECE_BYTES = 1 << 23
+PIECE_BYTES = 1 << 22
 
 
 class DataError(ValueError):

@@ -167,11 +167,16 @@ class ExcelSource(TextSource):
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         if self.reading.sheet in sheets:
             return sheets[self.reading.sheet]
-        filled = [
-            title
-            for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and any(any(row) for row in sheet.values)
-        ]
+        shown = {title: sheet for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
+
+        def reaching(size: int) -> list[str]:
+            """Those with so many rows of so many cells."""
+            wide = {
+                t: (r for r in s.values if len(r) - r.count(None) >= size) for t, s in shown.items()
+            }
+            return [title for title, rows in wide.items() if len([*islice(rows, size)]) == size]
+
+        filled = reaching(2) or reaching(1)
         if self.reading.sheet is not None or len(filled) > 1:
             raise self.error(f"its sheets are {listed([*sheets])}. Choose one with --sheet.")
         return sheets[filled[0]] if filled else book.worksheets[0]
