@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
+from bench import few_labels, report
 from bench import files as file_races
-from bench import report
 from bench.judge import run_race
 from bench.race import UnavailableError
 from bench.races import RACES
@@ -19,6 +19,17 @@ from bench.timing import OURS
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 SAVED = click.Path(exists=True, dir_okay=False, path_type=Path)
+_DOCS = click.option("--docs", is_flag=True, help="Write the table of docs/performance.md.")
+
+
+def _publish(section, table, docs):
+    lines = []
+    for line in table:
+        click.echo(line)
+        lines.append(line)
+    if docs:
+        report.replace_section(section, "\n".join(lines))
+    sys.exit("FAULT" in "".join(lines))
 
 
 def machine():
@@ -101,16 +112,18 @@ def compare(saved, pattern, tolerance):
 
 @main.command()
 @click.option("--gigabytes", "sizes", multiple=True, type=float, default=[1, 10], show_default=True)
-@click.option("--docs", is_flag=True, help="Write the table of docs/performance.md.")
+@_DOCS
 def files(sizes, docs):
     """Classify large files from the command line. They are made in the temporary folder."""
-    lines = []
-    for line in file_races.table(sizes):
-        click.echo(line)
-        lines.append(line)
-    if docs:
-        report.replace_section("files", "\n".join(lines))
-    sys.exit("FAULT" in "".join(lines))
+    _publish("files", file_races.table(sizes), docs)
+
+
+@main.command()
+@click.option("--seeds", default=5, show_default=True)
+@_DOCS
+def unlabelled(seeds, docs):
+    """Accuracy from 10 labels a class, with and without the other rows."""
+    _publish("unlabelled", few_labels.table(seeds), docs)
 
 
 main()

@@ -138,7 +138,8 @@ def table(sizes):
                 reading = _process(__name__, "_read", data)[0]
                 is_right = filecmp.cmp(ours, theirs, shallow=False) and megabytes < MOST_MEGABYTES
                 yield (
-                    f"| {ending}, {size:g} GB{'' if is_right else ' FAULT'} | {seconds:.1f} s | {other[0]:.1f} s "
+                    f"| {ending}, {size:g} GB{'' if is_right else ' FAULT'} "
+                    f"| {seconds:.1f} s | {other[0]:.1f} s "
                     f"| **{other[0] / seconds:.2f}x** | {reading:.1f} s | {reading / seconds:.0%} "
                     f"| {megabytes:.0f} / {other[1]:.0f} |"
                 )

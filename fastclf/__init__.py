@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from fastclf.image import *  # noqa: F403
     from fastclf.linear_model import *  # noqa: F403
     from fastclf.metrics import *  # noqa: F403
+    from fastclf.mixture import *  # noqa: F403
     from fastclf.naive_bayes import *  # noqa: F403
     from fastclf.neighbors import *  # noqa: F403
     from fastclf.neural_network import *  # noqa: F403
+    from fastclf.semi_supervised import *  # noqa: F403
     from fastclf.storage import *  # noqa: F403
     from fastclf.svm import *  # noqa: F403
     from fastclf.tree import *  # noqa: F403
@@ -32,7 +34,7 @@ _PUBLIC = {
         "GaussianBayes",
         "MinimumRiskClassifier",
     ],
-    "cluster": ["KMeans"],
+    "cluster": ["FuzzyCMeans", "KMeans"],
     "datasets": [],
     "distributed": [],
     "ensemble": ["AdaBoostClassifier"],
@@ -40,6 +42,7 @@ _PUBLIC = {
     "io": [],
     "linear_model": ["LogisticRegression", "Perceptron", "RidgeClassifier", "SGDClassifier"],
     "metrics": ["pairwise_distances"],
+    "mixture": ["GaussianMixture"],
     "naive_bayes": [
         "BernoulliNB",
         "CategoricalNB",
@@ -57,6 +60,7 @@ _PUBLIC = {
         "ParzenClassifier",
     ],
     "neural_network": ["MLPClassifier", "RBFNetworkClassifier"],
+    "semi_supervised": ["LaplacianSVC", "SemiBoost", "TransductiveSVC"],
     "storage": ["ModelFileError", "load", "save"],
     "svm": ["SVC", "SVCCV", "SVR", "LinearSVC"],
     "tree": ["DecisionTreeClassifier", "export_graphviz", "export_text", "plot_tree"],

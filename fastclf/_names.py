@@ -27,6 +27,11 @@ SHORT_NAMES = {
     "bayes-net": "BayesNetClassifier",
     "gaussian-bayes": "GaussianBayes",
     "min-risk": "MinimumRiskClassifier",
+    "semiboost": "SemiBoost",
+    "laplacian-svc": "LaplacianSVC",
+    "transductive-svc": "TransductiveSVC",
     "kmeans": "KMeans",
+    "fuzzy-cmeans": "FuzzyCMeans",
+    "gmm": "GaussianMixture",
 }
 COMPARED = "knn", "svc", "logistic", "adaboost", "tree", "nb"

@@ -258,7 +258,7 @@ def whitened_squares(
         count = smaller(STRIP, len(rows) - top)
         for r in range(count):
             row, gaps = rows[top + r], staged[r]
-            for j in range(len(row)):
+            for j in range(len(mean)):
                 gaps[j] = row[j] - mean[j]
         for p in range(len(panels)):
             depth = smaller((p + 1) * PANEL, len(mean))

@@ -1,4 +1,4 @@
-"""An exponential that vectorises, which the C library's does not."""
+"""An exponential and a power that vectorise, which the C library's do not."""
 
 import math
 from collections.abc import Callable
@@ -80,3 +80,31 @@ def exp_all(emit: Emitter, kinds: Any, values: Value) -> None:
         emit.store(at, first, emit_exp(emit, emit.load(at, first, ir.VectorType(element, lanes))))
 
     in_chains(emit, emit.length(kinds[0], values), kinds[0].dtype.bitwidth, visit)
+
+
+def _emit_log(emit: Emitter, x: Value) -> Value:
+    """Of normal float64s: x = 2**e * f with f near 1, and log f = 2 atanh((f - 1) / (f + 1))."""
+    build, integers = emit.ir, like(x, I64)
+    bits, root_half = build.bitcast(x, integers), 0x3FE6A09E667F3BCD
+    twos = build.ashr(build.sub(bits, integers(root_half)), integers(52))
+    near = build.bitcast(build.sub(bits, build.shl(twos, integers(52))), x.type)
+    ratio = build.fdiv(build.fsub(near, x.type(1)), build.fadd(near, x.type(1)))
+    square, series = build.fmul(ratio, ratio), x.type(2 / 21)
+    for odd in range(19, 0, -2):
+        series = emit.math("fmuladd", series, square, x.type(2 / odd))
+    exponent = build.sitofp(build.trunc(twos, like(x, I32)), x.type)
+    return emit.math("fmuladd", exponent, x.type(math.log(2)), build.fmul(series, ratio))
+
+
+@emitted(types.void)
+def raise_all(emit: Emitter, kinds: Any, values: Value, power: Value) -> None:
+    """Raise float64s from 0 to 1 to a positive power. Subnormal ones count as 0."""
+    at, build = emit.address(kinds[0], values), emit.ir
+
+    def visit(first: Value, lanes: int) -> None:
+        x = emit.load(at, first, ir.VectorType(F64, lanes))
+        raised = emit_exp(emit, build.fmul(_emit_log(emit, x), emit.splat(power, lanes)))
+        is_tiny = build.fcmp_ordered("<", x, x.type(2.0**-1022))
+        emit.store(at, first, build.select(is_tiny, x.type(0), raised))
+
+    in_chains(emit, emit.length(kinds[0], values), 64, visit)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import fastclf
+from fastclf._names import SHORT_NAMES
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -30,3 +33,8 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_public_name_is_listed():
+    listed = set(re.findall(r"`([\w-]+)`", (ROOT / "docs/models.md").read_text("utf-8")))
+    assert {*fastclf.__all__, *SHORT_NAMES} <= listed

@@ -73,6 +73,7 @@ def list_of(item: Rule) -> Rule:
 
 NONE = Rule("None", lambda value: value is None)
 CALLABLE = Rule("a callable", callable)
+ARRAY = Rule("an array", lambda value: np.ndim(value) > 0)
 BOOLEAN = instance("a bool", bool, np.bool_)
 POSITIVE = number(0, ends="()")
 N_JOBS = NONE | Rule(

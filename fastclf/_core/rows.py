@@ -83,6 +83,10 @@ class Rows:
         source = self.source if not _is_frame(self.source) else next(self.batches(1))[1].source
         return bool(source.dtype.kind == "f" and source.dtype.itemsize == 4)
 
+    def unnamed(self) -> Any:
+        """For an inner estimator that was fitted without column names."""
+        return _numeric(self.source, self.name)
+
     def batches(self, size: int) -> Iterator[tuple[slice, "Rows"]]:
         """Consecutive parts of at most `size` rows, which threads may read at once."""
         if _is_frame(self.source):
@@ -235,6 +239,12 @@ def as_rows(X: Any, name: str = "X", allow_nan: bool = False) -> Rows:
             )
             raise ValueError(f"Found array with {size} {what} (shape={shape}) while a {bound}.")
     return Rows(checked_csr(X, name) if sp.issparse(X) else X, name, allow_nan)
+
+
+def dense_only(rows: Rows) -> Rows:
+    if rows.is_sparse:
+        raise TypeError("Sparse data was passed for X, but this model needs X.toarray().")
+    return rows
 
 
 def training_rows(estimator: Any, X: Any, allow_nan: bool = False) -> Rows:

@@ -1,7 +1,8 @@
 """Running serial kernels on all cores, with Ctrl-C and a progress bar.
 
-Threads are made for one call and end with it. A pool that outlives the call would hang a forked
-child, and Numba's own parallel loops abort under two callers.
+A thread waits a moment for more work, and then ends. Starting one takes as long as a step of many
+fits, but a lasting pool would hang a forked child, and Numba's own parallel loops abort under two
+callers.
 """
 
 import contextvars
@@ -11,8 +12,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache, partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
@@ -21,7 +23,8 @@ import numpy as np
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-INLINE_SECONDS = 6e-4  # below this, starting threads costs about what it saves
+INLINE_SECONDS = 4e-4  # below this, waking threads costs about what it saves
+_LINGERING_SECONDS = 0.01
 _BRIEF_SECONDS = 0.02
 _CHUNK_BYTES = 1 << 20
 _SECONDS_PER_BYTE = 2e-10
@@ -58,6 +61,34 @@ def ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Resul
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+_idle: list[SimpleQueue[Any]] = []  # the inboxes of waiting threads
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _serve(inbox: SimpleQueue[Any]) -> None:
+    while True:
+        try:
+            job, finished = inbox.get(timeout=_LINGERING_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # else a job is on its way
+                _idle.remove(inbox)
+                return
+            continue
+        job()
+        del job  # and its arrays
+        _idle.append(inbox)
+        finished.set()
+
+
+def _hand_over(job: Callable[[], None], finished: threading.Event) -> None:
+    try:
+        _idle.pop().put((job, finished))
+    except IndexError:
+        (inbox := SimpleQueue[Any]()).put((job, finished))
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
 
 
 def _wait_for(events: list[threading.Event]) -> None:
@@ -112,20 +143,20 @@ class Workers:
                     return
                 results[position] = function(task)
 
-        def help_out(context: contextvars.Context, finished: threading.Event) -> None:
+        def help_out(context: contextvars.Context) -> None:
             try:
                 context.run(drain)
             except BaseException as error:
                 errors.append(error)
                 self.stop[0] = 1
-            finished.set()
 
         # In a long job the caller only waits, so it hears Ctrl-C however long a kernel runs.
         joins_in, helpers = seconds < _BRIEF_SECONDS, []
         try:
             for _ in range(min(self.threads, len(tasks)) - joins_in):
-                context, finished = contextvars.copy_context(), threading.Event()
-                threading.Thread(target=help_out, args=(context, finished)).start()
+                _hand_over(
+                    partial(help_out, contextvars.copy_context()), finished := threading.Event()
+                )
                 helpers.append(finished)
             if joins_in:
                 contextvars.copy_context().run(drain)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from fastclf._core.estimator import Estimator, fits
-from fastclf._core.parameters import BOOLEAN, CALLABLE, SEED, Rule, integer, number, one_of
+from fastclf._core.parameters import ARRAY, BOOLEAN, CALLABLE, SEED, Rule, integer, number, one_of
 from fastclf._core.rows import Rows, as_rows, query_rows, sample_rows, training_rows
 from fastclf._core.state import CheckedState
 from fastclf._core.targets import check_weights
@@ -55,9 +55,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
     _rules: ClassVar[dict[str, Rule]] = {
         **Estimator._rules,
         "n_clusters": integer(1),
-        "init": one_of("k-means++", "random")
-        | CALLABLE
-        | Rule("an array", lambda v: np.ndim(v) > 0),
+        "init": one_of("k-means++", "random") | CALLABLE | ARRAY,
         "n_init": one_of("auto") | integer(1),
         "max_iter": integer(1),
         "tol": number(0),

@@ -174,7 +174,11 @@ class _Keyed(ArraySource):
 
         shapes = {key: array.shape or () for key, array in arrays.items()}
         tables = [key for key, shape in shapes.items() if len(shape) > 1]
-        x = chosen("x", [key for key in tables if min(shapes[key][0], math.prod(shapes[key][1:])) > 1] or tables)
+        x = chosen(
+            "x",
+            [key for key in tables if min(shapes[key][0], math.prod(shapes[key][1:])) > 1]
+            or tables,
+        )
         wanted = (x.shape[:1], (*x.shape[:1], 1), (1, *x.shape[:1]))
         y = chosen(
             "y", [key for key, shape in shapes.items() if shape in wanted and arrays[key] is not x]

@@ -139,5 +139,7 @@ def are_numbers(values: pa.Array, counts: Any) -> bool:
 def holds_categories(cells: pa.Array) -> bool:
     if not is_text(cells.type):
         return not holds_numbers(cells.type)
+    if matches(cells, r"^(-?(0|[1-9]\d*)(\.\d+)?)?$").all():  # spares a wide table the rest
+        return False
     tally = cells.cast(pa.string()).value_counts()
     return not are_numbers(tally.field("values"), tally.field("counts"))

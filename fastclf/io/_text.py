@@ -113,10 +113,12 @@ class TextSource(Columnar):
         count = read_plain(block.text, self._marks, slots, numbers, bounds)
         if count == NOT_PLAIN:
             return None
-        sizes = (bounds[:count, :, 1] - bounds[:count, :, 0]).sum(axis=0)
+        spare = np.empty(len(block.text), np.uint8)
         for slot, j in enumerate(wanted.cells):
-            offsets, text = np.empty(count + 1, np.int32), np.empty(sizes[slot], np.uint8)
-            gather_cells(block.text, bounds[:count], slot, offsets, text)
+            gather_cells(
+                block.text, bounds[:count], slot, offsets := np.empty(count + 1, np.int32), spare
+            )
+            text = spare[: offsets[-1]].copy()
             cells[j] = pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
             try:
                 cells[j].validate(full=True)

@@ -15,7 +15,7 @@ from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.centres import cloud_of, lloyd
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.expansion import Expansion, Mixture
-from fastclf._engines.pairwise.gram.units import gaussian_units
+from fastclf._engines.pairwise.gram.units import gram_matrix
 from fastclf._engines.smooth.least_squares import fit_least_squares
 from fastclf._linear_classifier import ScoringClassifier
 from fastclf.kernels.losses import SQUARED, Loss
@@ -92,7 +92,7 @@ class RBFNetworkClassifier(ScoringClassifier):
             self.gamma_ = float(
                 self.gamma if self.gamma != "scale" else 1 / spread if spread > 1e-300 else 1
             )
-            units = gaussian_units(rows, self.centers_, self.gamma_, workers)
+            units = gram_matrix(rows, self.centers_, Function("rbf", self.gamma_), workers)
             targets = indicators(labels.codes, len(labels.classes))
             loss, ridge = (
                 Loss(SQUARED, targets.shape[1], targets, shares),
@@ -111,10 +111,7 @@ class RBFNetworkClassifier(ScoringClassifier):
         self._expect("intercept_", outputs)
 
     def _derive(self) -> Expansion:
-        outputs, count = self.weights_.shape
-        mixture = Mixture(
-            self.weights_, np.array([0, count]), np.arange(outputs, dtype=np.int32)[None], outputs
-        )
+        mixture = Mixture.dense(self.weights_)
         return Expansion(as_rows(self.centers_).read(), Function("rbf", self.gamma_), mixture)
 
     def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:

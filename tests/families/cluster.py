@@ -1,13 +1,18 @@
 import numpy as np
 
 from families import Subject, weight_checks
-from fastclf.cluster import KMeans
+from fastclf.cluster import FuzzyCMeans, KMeans
 from fastclf.image import ConvFeatures
 
 
 def _long_fit(estimator):
     X = np.random.default_rng(0).normal(size=(100_000, 100))
     return lambda: estimator.set_params(n_clusters=1000, n_init=10).fit(X)
+
+
+def _long_fuzzy_fit(estimator):
+    X = np.random.default_rng(0).normal(size=(100_000, 20))
+    return lambda: estimator.set_params(n_clusters=100, m=1.1, tol=0).fit(X)
 
 
 def _long_transform(estimator):
@@ -20,6 +25,7 @@ _DRAWS = weight_checks("repeated rows change the random draws")
 
 SUBJECTS = [
     Subject(KMeans(3), slow=_long_fit, failing_checks=_DRAWS),
+    Subject(FuzzyCMeans(3, 1.5), slow=_long_fuzzy_fit),
     Subject(ConvFeatures(4, patch_size=2, pool_grid=1, image_shape=(2, 3)), slow=_long_transform),
 ]
 

@@ -29,7 +29,7 @@ def _invert_lower(matrix: np.ndarray) -> None:
     matrix[half:, :half] = -(lower @ matrix[half:, :half] @ upper)
 
 
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The upper triangular U for which U @ U.T is the inverse of `matrix`."""
     try:
         root = np.linalg.cholesky(matrix)
@@ -40,6 +40,15 @@ def _inverse_root(matrix: np.ndarray) -> np.ndarray:
         ) from None
     _invert_lower(root)
     return root.T
+
+
+def panels_of(roots: np.ndarray) -> np.ndarray:
+    """An upper triangular matrix, or a stack of them, as `whitened_squares` takes it."""
+    width = roots.shape[-1]
+    panels = aligned_zeros((*roots.shape[:-2], -(-width // PANEL), width, PANEL))
+    for at, span in enumerate(spans(width, PANEL)):
+        panels[..., at, : span.stop, : span.stop - span.start] = roots[..., : span.stop, span]
+    return panels
 
 
 class Covariance:
@@ -97,7 +106,7 @@ class Dense(Covariance):
     uses_blas = False
 
     def __init__(self, matrix: np.ndarray) -> None:
-        width, self._root = len(matrix), _inverse_root(matrix)
+        width, self._root = len(matrix), inverse_root(matrix)
         self.log_det = -2 * float(np.log(self._root.diagonal()).sum())
         self.row_seconds = 1e-8 + width * (width + PANEL) * 1.2e-11
 
@@ -107,11 +116,7 @@ class Dense(Covariance):
 
     @cached_property
     def _panels(self) -> np.ndarray:
-        width = len(self._root)
-        panels = aligned_zeros((-(-width // PANEL), width, PANEL))
-        for panel, span in zip(panels, spans(width, PANEL), strict=True):
-            panel[: span.stop, : span.stop - span.start] = self._root[: span.stop, span]
-        return panels
+        return panels_of(self._root)
 
     @cached_property
     def _precision(self) -> np.ndarray:
@@ -140,7 +145,7 @@ class LowRank(Covariance):
     def __init__(self, variances: np.ndarray, factor: np.ndarray) -> None:
         self._variances, self._factor, self._scales = variances, factor, variances**-0.5
         scaled = factor * self._scales
-        root = _inverse_root(scaled @ scaled.T + np.eye(len(factor)))
+        root = inverse_root(scaled @ scaled.T + np.eye(len(factor)))
         self._basis = root.T @ scaled
         self.log_det = float(np.log(variances).sum() - 2 * np.log(root.diagonal()).sum())
         self.row_seconds = len(variances) * (2e-9 + 2e-11 * len(factor))

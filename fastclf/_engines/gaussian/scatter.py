@@ -24,7 +24,7 @@ def deviations(rows: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.n
     return gaps
 
 
-def _check_size(matrices: int, width: int) -> None:
+def check_size(matrices: int, width: int) -> None:
     if 8 * matrices * width**2 > MAX_BYTES:
         raise ValueError(
             f"{matrices} matrices of {width:,} by {width:,} features would pass the limit of "
@@ -45,7 +45,7 @@ class Scatter(NamedTuple):
         """`moments` are those of the same rows."""
         width, groups = source.shape[1], 1 if shared else known.classes
         has_gaps = source.dtype.kind == "f" and bool(np.isnan(source.min(initial=0)))
-        _check_size(groups + 2 * known.classes * has_gaps, width)
+        check_size(groups + 2 * known.classes * has_gaps, width)
         products = np.zeros((groups, width, width))
         pairs = np.zeros((2, known.classes, width, width)) if has_gaps else None
         for label, members in enumerate(known.members()):
@@ -72,7 +72,7 @@ class Scatter(NamedTuple):
         """The sums about other means, from those about moments[1]."""
         products, pairs = self.products.copy(), self.pairs
         if with_pairs:
-            _check_size(len(products) + 2 * len(means), means.shape[1])
+            check_size(len(products) + 2 * len(means), means.shape[1])
             pairs = (
                 np.zeros((2, len(means), *products.shape[1:])) if pairs is None else pairs.copy()
             )

@@ -147,6 +147,9 @@ class Cloud:
         return bounds.labels
 
     def seeds(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
+        return dense_rows(self.rows, self.seed_rows(count, weights, random))
+
+    def seed_rows(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
         """Greedy k-means++ (Arthur and Vassilvitskii, 2007), with scikit-learn's draws."""
         tries, chosen, closest = 2 + int(math.log(count)), [], np.full(self.count, np.inf)
         candidates = np.array([random.choice(self.count, p=weights / weights.sum())])
@@ -164,7 +167,7 @@ class Cloud:
             best = int(np.argmin(sum(self._map(run, centres))))
             chosen.append(candidates[best])
             if len(chosen) == count:
-                return dense_rows(self.rows, chosen)
+                return np.array(chosen)
             closest[:] = gaps[best]
             shares = np.cumsum(np.multiply(closest, weights, out=gaps[0]), out=gaps[0])
             draws = random.uniform(size=tries) * shares[-1]

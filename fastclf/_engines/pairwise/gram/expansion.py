@@ -48,6 +48,12 @@ class Mixture(NamedTuple):
     slots: np.ndarray
     outputs: int
 
+    @classmethod
+    def dense(cls, coef: np.ndarray) -> "Mixture":
+        """Every centre adds to every output: `coef` is (output, centre)."""
+        outputs, count = coef.shape
+        return cls(coef, np.array([0, count]), np.arange(outputs, dtype=np.int32)[None], outputs)
+
     def weights(self, span: slice) -> Weights:
         """The part for the centres in `span`."""
         count = len(self.coef)

@@ -1,4 +1,4 @@
-"""The Gaussian Gram values of many rows with a few centres, as a matrix."""
+"""The Gram values of many rows with a few centres, as a matrix."""
 
 from typing import Any
 
@@ -11,15 +11,16 @@ from fastclf._engines.pairwise.gram.dense import DenseGram
 from fastclf._engines.pairwise.gram.others import SparseGram
 
 
-def gaussian_units(rows: Any, centres: np.ndarray, gamma: float, workers: Workers) -> np.ndarray:
-    function, count = Function("rbf", gamma), rows.shape[0]
+def gram_matrix(rows: Any, centres: Any, function: Function, workers: Workers) -> np.ndarray:
+    """In float64. Sparse centres need sparse rows."""
+    count, width = rows.shape[0], centres.shape[0]
     down, across = (
         SparseGram(sp.csr_array(side), function)
         if sp.issparse(rows)
         else DenseGram(side, function, np.float64, workers)
         for side in (rows, centres)
     )
-    pieces, out = across.columns(np.arange(len(centres))), np.empty((count, len(centres)))
+    pieces, out = across.columns(np.arange(width)), np.empty((count, width))
 
     def fill(span: slice) -> None:
         for at, piece in enumerate(pieces):
@@ -27,5 +28,5 @@ def gaussian_units(rows: Any, centres: np.ndarray, gamma: float, workers: Worker
                 np.arange(span.start, span.stop), piece, out[span], at * across.columns_at_once
             )
 
-    workers.map(fill, down.row_tasks(count, len(centres), workers), out.size * down.seconds)
+    workers.map(fill, down.row_tasks(count, width, workers), out.size * down.seconds)
     return out
