@@ -11,6 +11,7 @@ import click
 
 from bench import few_labels, report
 from bench import files as file_races
+from bench import sweep as sweeps
 from bench.judge import run_race
 from bench.race import UnavailableError
 from bench.races import RACES
@@ -124,6 +125,20 @@ def files(sizes, docs):
 def unlabelled(seeds, docs):
     """Accuracy from 10 labels a class, with and without the other rows."""
     _publish("unlabelled", few_labels.table(seeds), docs)
+
+
+@main.command()
+@click.option(
+    "-k", "pattern", default="", help="Only cells whose 'model, data' has this expression."
+)
+@click.option("--worst", default=30, show_default=True, help="How many cells to list.")
+@click.option(
+    "--save", type=FILE, help="Keep the times as JSON. The peers' that are there are reused."
+)
+@_DOCS
+def sweep(pattern, worst, save, docs):
+    """Time every estimator and method on many kinds of data, and list the worst ratios."""
+    _publish("sweep", sweeps.table(pattern, worst, save), docs)
 
 
 main()

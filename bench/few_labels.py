@@ -57,4 +57,5 @@ def table(seeds):
     }
     yield f"| model | {' | '.join(sets)} |\n|---|{'--:|' * len(sets)}"
     for at, (name, model) in enumerate(_models().items()):
-        yield f"| {name} | {' | '.join(_cell(model, *pair, seeds, not at) for pair in sets.values())} |"
+        cells = (_cell(model, *pair, seeds, not at) for pair in sets.values())
+        yield f"| {name} | {' | '.join(cells)} |"

@@ -86,7 +86,7 @@ def _fingerprint(model: Model) -> str:
     encoder = Encoder()
     digest = hashlib.sha256(json.dumps(encoder.encode(model, "The model")).encode())
     for array in encoder.arrays:
-        digest.update(array.ravel().view("u1"))
+        digest.update(array.ravel().view("u1").data)
     return digest.hexdigest()
 
 

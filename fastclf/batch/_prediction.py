@@ -35,7 +35,9 @@ def tables_of(
 
     def table(answers: Answers) -> pa.RecordBatch:
         labels = pa.DictionaryArray.from_arrays(answers.codes.astype(np.int32), classes)
-        columns = [] if answers.shares is None else np.ascontiguousarray(answers.shares.T, float)
+        columns: Any = (
+            [] if answers.shares is None else np.ascontiguousarray(answers.shares.T, float)
+        )
         return pa.record_batch([*answers.kept, labels, *columns], names)
 
     for data in inputs:

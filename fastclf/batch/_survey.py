@@ -108,7 +108,7 @@ class Survey:
             )
 
     def _note_twins(self, column: int, counts: Counter[Any]) -> None:
-        values, seen = [value for value in counts if isinstance(value, str)], {}
+        values, seen = [value for value in counts if isinstance(value, str)], dict[str, str]()
         for value, key in zip(
             values, loosely(pa.array(values, pa.string())).to_pylist(), strict=True
         ):

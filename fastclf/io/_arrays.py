@@ -172,7 +172,7 @@ class _Keyed(ArraySource):
                 raise self.error(f"{problem}. It holds {listed([*arrays])}.")
             return arrays[key.lstrip("/")]
 
-        shapes = {key: array.shape or () for key, array in arrays.items()}
+        shapes: dict[str, Any] = {key: array.shape or () for key, array in arrays.items()}
         tables = [key for key, shape in shapes.items() if len(shape) > 1]
         x = chosen(
             "x",
@@ -189,8 +189,10 @@ class _Keyed(ArraySource):
 class _Member:
     """An array in a .npz file, unpacked as it is read."""
 
+    _whole: Any = None
+
     def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
-        self._file, self._whole = archive.open(info), None
+        self._file = archive.open(info)
         size = min(info.file_size, _BEST_ZIP_RATIO * info.compress_size)
         self.shape, self._by_column, self.dtype = _header(self._file, size)
         self._offset = self._file.tell()

@@ -47,7 +47,7 @@ class Dialect(NamedTuple):
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_BYTES))
         lines, done = io.StringIO(self.tightened(text).decode(errors="replace"), newline=""), 0
         quoting = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
-        for cells in (reader := csv.reader(lines, delimiter=self.sep, **quoting)):  # type: ignore[arg-type]
+        for cells in (reader := csv.reader(lines, delimiter=self.sep, **quoting)):
             if any(cell.strip(_BLANK) for cell in cells):
                 last = first_line + reader.line_num - 1
                 yield Row(first_line + done, last, [cell.strip() for cell in cells])
@@ -89,7 +89,8 @@ def _dialect(source: Source, text: str) -> Dialect:
         sample += line + "\n"
     candidates = [sep] if sep else [mark for mark in _SEPARATORS if mark in sample]
     candidates = candidates or [" " if " " in sample.strip() else ","]
-    sep, sniffed = candidates[0], ""
+    sniffed: str | None = None
+    sep = candidates[0]
     if len(candidates) > 1 or '"' in sample or "'" in sample:
         from clevercsv import Detector
 

@@ -89,7 +89,7 @@ def _write_parquet(file: IO[bytes], tables: Iterable[pa.RecordBatch]) -> None:
 
 def _write_npy(file: IO[bytes], tables: Iterable[pa.RecordBatch]) -> None:
     """NumPy pads the header so that it can be written again with the final length."""
-    count, header = 0, {}
+    count, header = 0, dict[str, Any]()
     for table in tables:
         if table.num_columns > 1:
             values = np.column_stack(table.columns[1:])

@@ -24,17 +24,15 @@ def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
 
 def positions_of(source: Source, columns: Any) -> list[int]:
     """Of a column or a list of them. A text that is no column's name may list several by commas."""
-    found = []
+    parts: list[Column] = []
     for column in _as_list(columns):
-        is_list = isinstance(column, str) and plain_name(column) not in map(
+        if isinstance(column, str) and plain_name(column) not in map(
             plain_name, source.names or ()
-        )
-        found += (
-            [source.position(part.strip()) for part in column.split(",")]
-            if is_list
-            else [source.position(column)]
-        )  # type: ignore[union-attr]
-    return found
+        ):
+            parts += map(str.strip, column.split(","))
+        else:
+            parts.append(column)
+    return [*map(source.position, parts)]
 
 
 class Schema(NamedTuple):

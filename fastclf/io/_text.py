@@ -155,7 +155,7 @@ class TextSource(Columnar):
             np.array(self._layout.columns),
         )
         for side, positions in enumerate(wanted[:2]):
-            slots[fields[[*positions]], side] = np.arange(len(positions))  # type: ignore[misc]
+            slots[fields[[*positions]], side] = np.arange(len(positions))
         row_bytes = len(self._head) // (self._head.count(b"\n") + 1) + 1
         rows = self._rows_at_once(wanted)
         for block in self._blocks(text, max(1 << 12, min(PIECE_BYTES, rows * row_bytes))):

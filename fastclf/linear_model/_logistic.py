@@ -155,7 +155,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         if hasattr(self, "_skl_callbacks"):  # they get copies of the model, which must be whole
             self.coef_, self.intercept_ = np.zeros((outputs, rows.shape[1])), np.zeros(outputs)
             report = FitReport(self, X, y, sample_weight, goal[1])
-        watcher = report and (lambda w, b: report.reach({"coef_": w, "intercept_": b}))
+        watcher: Any = report and (lambda w, b: report.reach({"coef_": w, "intercept_": b}))
         found = fit_linear(
             rows, loss, penalty, bool(self.fit_intercept), goal, start, workers, watcher
         )

@@ -36,7 +36,7 @@ def _roots_from(precisions: np.ndarray, kind: str) -> np.ndarray:
     raise ValueError(f"'{kind} precision' should be symmetric, positive-definite")
 
 
-def given_parts(model: Any, width: int) -> dict[str, np.ndarray]:
+def given_parts(model: Any, width: int) -> dict[str, Any]:
     """The fields of a `Mixture` that the parameters fix."""
     count, kind, parts = int(model.n_components), model.covariance_type, {}
     if model.weights_init is not None:
@@ -77,7 +77,7 @@ def _labels(sample: Sample, method: str, count: int, random: Any) -> np.ndarray:
     return labels
 
 
-def first_mixture(sample: Sample, model: Any, parts: dict[str, np.ndarray], random: Any) -> Mixture:
+def first_mixture(sample: Sample, model: Any, parts: dict[str, Any], random: Any) -> Mixture:
     kind, count, length = model.covariance_type, int(model.n_components), sample.staging.count
     if len(parts) == len(Mixture._fields) - 1:
         return Mixture(kind, **parts)

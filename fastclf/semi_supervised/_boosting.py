@@ -67,6 +67,8 @@ class SemiBoost(MetaEstimatorMixin, SemiSupervised):
         "sample_share": number(0, 1, "(]"),
         "n_neighbors": integer(1),
     }
+    estimators_: list[Any]
+    estimator_weights_: np.ndarray
 
     def __init__(
         self,

@@ -84,6 +84,7 @@ class LaplacianSVC(SemiSupervisedMachine):
         "graph_degree": integer(1, 10),
         "max_basis": integer(2, 20_000),
     }
+    _kernel: list[Any]
 
     def __init__(
         self,
@@ -136,7 +137,7 @@ class LaplacianSVC(SemiSupervisedMachine):
 
     def _solve(
         self, X: Any, function: Function, codes: np.ndarray, gain: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, Any]:
         """The labelled rows that support the model, and their coefficients in each pair."""
         self.C_ = float(self.C) * gain
         inner = self._svc(function, self.C_).fit(X, codes)
@@ -187,8 +188,8 @@ class LaplacianSVC(SemiSupervisedMachine):
             coef = self._fit_on_graph(partial, function, workers)
         else:
             rows = partial.rows[partial.labelled]
-            support, coef = self._solve(rows, function, partial.codes[partial.labelled], 1)
-            self.basis_, coef, self.graph_weight_ = rows[support], coef.toarray(), 0.0
+            support, own = self._solve(rows, function, partial.codes[partial.labelled], 1)
+            self.basis_, coef, self.graph_weight_ = rows[support], own.toarray(), 0.0
         self.dual_coef_, self._kernel = np.ascontiguousarray(coef), [*function]
         self._derived = self._derive()
         rest = Rows(partial.rows[partial.unlabelled], checked=True)

@@ -1,0 +1,171 @@
+"""Every estimator and method on many kinds of data, with a process for each library."""
+
+import contextlib
+import io
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+
+from bench.cells import GROWTH, MODELS, SHAPES, generate
+from bench.report import duration
+from bench.timing import OURS, child_environment
+
+PEERS = "sklearn", "sklearnex"
+HEADER = "| model | data | call | fastclf | fastest peer | its time | ratio |\n|---|---|---|--:|---|--:|--:|"
+_METHODS = "predict", "predict_proba", "decision_function", "transform", "radius_neighbors"
+_NOTABLE_SECONDS, _MOST_GROWTH, _ACCURACY_ROOM = 0.01, 20, 0.03
+
+
+def _seconds(call, warm_up):
+    """The least of several runs, or of one if it is long."""
+    if warm_up:
+        call()
+    times = []
+    while (
+        not times or (sum(times) < 0.06 and len(times) < 20) or (len(times) < 2 and times[0] < 0.3)
+    ):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _interfaces(model, Q, library, folder):
+    """Classifying a CSV file and a Dask array."""
+    import dask.array as da
+    import pandas as pd
+
+    from fastclf import batch, distributed
+
+    path, blocks = Path(folder, f"{Q.shape}.csv"), da.from_array(Q, (len(Q) // 8, -1), name=False)
+    if not path.exists():
+        pd.DataFrame(Q).add_prefix("x").to_csv(path, index=False)
+    if library == OURS:
+        return {
+            "a CSV file": lambda: batch.predict(model, path, io.BytesIO()),
+            "a Dask array": lambda: distributed.predict(model, blocks).compute(),
+        }
+
+    def loop():
+        for rows in pd.read_csv(path, chunksize=100_000):
+            pd.Series(model.predict(rows.to_numpy())).to_csv(io.BytesIO(), index=False)
+
+    return {
+        "a CSV file": loop,
+        "a Dask array": lambda: blocks.map_blocks(model.predict, drop_axis=1, dtype=int).compute(),
+    }
+
+
+def _calls(model, given, library, folder):
+    """Each is timed before the next is made."""
+    X, y, Q, _ = given
+    yield "fit", lambda: model.fit(X, y)
+    methods = [name for name in _METHODS if hasattr(model, name)]
+    for name in methods:
+        yield name, partial(getattr(model, name), Q)
+    yield f"{methods[0]}, one row", partial(getattr(model, methods[0]), Q[:1])
+    if X.shape[0] == 10**6 and hasattr(model, "classes_") and library != "sklearnex":
+        yield from _interfaces(model, Q, library, folder).items()
+
+
+def _estimator(model, library):
+    path = model.path if library == OURS else model.peer or model.path
+    estimator = resolve_name(f"{library}.{path}")(**model.parameters)
+    is_parallel = library != OURS and ("neighbors" in path or "SGD" in path or "Perceptron" in path)
+    return estimator.set_params(n_jobs=-1) if is_parallel else estimator
+
+
+def _measure(library, pattern, folder):
+    times = {}
+    for shape in SHAPES:
+        made = {}
+        for model in MODELS:
+            cells = 50 if shape.form == "sparse" else shape.width
+            rows = int(min(shape.rows, model.most_rows, model.most_cells / cells))
+            name = f"{model} | {shape._replace(rows=rows)}"
+            if (
+                shape.form in model.leaves_out
+                or (rows < shape.rows > 10_000)
+                or not re.search(pattern, name)
+            ):
+                continue
+            queries = min(rows, 2000 if "neighbors" in model.path else 200_000)
+            if (rows, queries) not in made:
+                made[rows, queries] = generate(shape, rows, queries)
+            given = made[rows, queries]
+            # A peer may lack the model, or refuse the data; so may we, where k exceeds the rows.
+            with contextlib.suppress(
+                *[ImportError, AttributeError] * (library != OURS),
+                ValueError,
+                np.linalg.LinAlgError,
+            ):
+                estimator = _estimator(model, library)
+                for call, run in _calls(estimator, given, library, folder):
+                    times[f"{name} | {call}"] = _seconds(run, library == OURS)
+                if hasattr(estimator, "classes_"):
+                    times[f"{name} | accuracy"] = estimator.score(
+                        given.Q[:2000], given.truth[:2000]
+                    )
+    return times
+
+
+def _times(library, pattern):
+    command, root = [sys.executable, "-m", __name__, library, pattern], Path(__file__).parent.parent
+    run = subprocess.run(
+        command, cwd=root, env=child_environment(), stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def _remarks(times):
+    ours = times[OURS]
+    for cell, value in times["sklearn"].items():
+        if cell not in ours:
+            yield f"FAULT: only the peer ran {cell}"
+        elif cell.endswith("accuracy") and ours[cell] < value - _ACCURACY_ROOM:
+            yield f"Less accurate: {cell.replace(' |', ',')} is {ours[cell]:.1%} against {value:.1%}."
+    for cell, seconds in ours.items():
+        smaller = ours.get(cell.replace(str(GROWTH[1]), str(GROWTH[0])))
+        if smaller and cell.endswith("fit") and seconds > _MOST_GROWTH * smaller:
+            yield f"Ten times the rows take {seconds / smaller:.0f} times as long: {cell.replace(' |', ',')}."
+
+
+def table(pattern, worst, save):
+    times = json.loads(save.read_text()) if save and save.exists() else {}
+    for library in (OURS, *PEERS):
+        if library == OURS or library not in times:
+            times[library] = times.get(library, {}) | _times(library, pattern)
+    if save:
+        save.write_text(json.dumps(times, indent=1))
+    rows = []
+    for cell, seconds in times[OURS].items():
+        peers = [(times[peer][cell], peer) for peer in PEERS if cell in times[peer]]
+        if peers and not cell.endswith("accuracy") and re.search(pattern, cell):
+            rows.append((min(peers)[0] / seconds, cell, seconds, *min(peers)))
+    ratios, notable = (
+        np.array([row[0] for row in rows]),
+        np.array([row[2] > _NOTABLE_SECONDS for row in rows]),
+    )
+    yield (
+        f"Of {len(rows):,} cells, {(ratios < 1).sum()} are slower than a peer. Of the {notable.sum()} "
+        f"over 10 ms, {(ratios[notable] < 2).sum()} are below 2x. The median is {np.median(ratios):.1f}x.\n"
+    )
+    yield HEADER
+    for ratio, cell, seconds, other, peer in sorted(rows)[:worst]:
+        yield f"| {cell} | {duration(seconds)} | {peer} | {duration(other)} | {ratio:.2f}x |"
+    yield from (f"\n{remark}" for remark in _remarks(times))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as scratch:
+        print(json.dumps(_measure(*sys.argv[1:], scratch)))
