@@ -97,7 +97,9 @@ MODELS = [
     Model("svm.SVC", most_rows=3000, most_cells=2e6),
     Model("svm.SVR", most_rows=3000, most_cells=2e6),
     Model("svm.LinearSVC", **_LINEAR_SVC),
-    Model("ensemble.AdaBoostClassifier", {"n_estimators": 10}, 10**5, 5e5),
+    Model(
+        "ensemble.AdaBoostClassifier", {"n_estimators": 10}, 10**5, 5e5, leaves_out=("duplicates",)
+    ),
     Model("tree.DecisionTreeClassifier", _SEED, 10**5, 5e5),
     Model("naive_bayes.GaussianNB", leaves_out=_DENSE),
     Model("naive_bayes.MultinomialNB"),

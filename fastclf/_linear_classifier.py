@@ -11,11 +11,11 @@ from fastclf._core.rows import Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
 from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers
-from fastclf._engines.linear.products import row_seconds
-from fastclf._engines.linear.scores import linear_scores
+from fastclf._engines.linear.scores import is_worth_tiles, linear_scores, tiled_answers
 from fastclf._engines.scoring import decide
 
-_BATCH_BYTES, _PIECE_BYTES = 1 << 26, 1 << 21
+Finish = Callable[[np.ndarray], np.ndarray]
+_BATCH_BYTES = 1 << 26
 _FEW_ROWS = 256
 _LARGEST_SINGLE_SUM = 1e4  # rounding its terms then moves a score by under 0.001
 
@@ -34,24 +34,18 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
         """Without the intercept."""
         raise NotImplementedError
 
-    def _pieces(self, batch: Rows) -> tuple[list[Rows], float]:
-        """Parts for threads to answer from start to end, and the time that all will take."""
-        return [batch], 0.0
+    def _answers(self, batch: Rows, finish: Finish, workers: Workers) -> list[np.ndarray]:
+        """For consecutive parts of a batch."""
+        return [finish(np.ascontiguousarray(self._scores(batch, workers) + self.intercept_, float))]
 
-    def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _answer(self, X: Any, finish: Finish) -> np.ndarray:
         """`finish` turns each batch of (row, output) scores into answers."""
         rows, workers, answers = query_rows(self, X), self._workers(), []
         size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.classes_)))
 
-        def answer(piece: Rows) -> np.ndarray:
-            scores = np.ascontiguousarray(self._scores(piece, workers), float)
-            scores += self.intercept_
-            return finish(scores)
-
         with workers.progress(len(rows), "predicting", "row"):
             for _, batch in rows.batches(size):
-                pieces, seconds = self._pieces(batch)
-                answers += workers.map(answer, pieces, seconds)
+                answers += self._answers(batch, finish, workers)
                 workers.advance(len(batch))
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 
@@ -101,13 +95,12 @@ class LinearClassifier(ScoringClassifier):
     def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
         return linear_scores(batch.read_unsorted(), self._weights, workers)
 
-    def _pieces(self, batch: Rows) -> tuple[list[Rows], float]:
-        """Dense rows are checked, scored and decided on while they are in cache."""
-        outputs = len(self.classes_)
-        size = max(_PIECE_BYTES // (batch.row_bytes + 8 * outputs), 32 * outputs)
-        if batch.is_sparse or len(batch) < 2 * size:
-            return [batch], 0.0
-        return [piece for _, piece in batch.batches(size)], len(batch) * row_seconds(batch, outputs)
+    def _answers(self, batch: Rows, finish: Finish, workers: Workers) -> list[np.ndarray]:
+        """Many dense rows are checked, scored and decided on in one pass."""
+        if batch.is_sparse or sp.issparse(self.coef_) or not is_worth_tiles(batch.source):
+            return super()._answers(batch, finish, workers)
+        self._derive()
+        return tiled_answers(batch, self._weights, self.intercept_, finish, workers)
 
     def _match_precision(self, given: Rows) -> None:
         """Float32 rows give float32 weights, as in scikit-learn, unless that would move scores."""

@@ -45,7 +45,7 @@ def _entry_for(table: Any, *_: Any) -> Callable[..., Any]:
 
 
 @emitted(types.void)
-def _prefetch(emit: Emitter, kinds: Any, array: Value, at: Value) -> None:
+def prefetch(emit: Emitter, kinds: Any, array: Value, at: Value) -> None:
     emit.prefetch(emit.address(kinds[0], array), at)
 
 
@@ -57,10 +57,21 @@ def prefetch_row(table: Table, i: int) -> None:
 def _prefetch_row_for(table: Any, *_: Any) -> Callable[..., None]:
     def sparse(table: Table, i: int) -> None:
         for at in range(0, 32, 8):
-            _prefetch(table.values, table.starts[i] + at)
-            _prefetch(table.indices, table.starts[i] + at)
+            prefetch(table.values, table.starts[i] + at)
+            prefetch(table.indices, table.starts[i] + at)
 
     return (lambda table, i: None) if isinstance(table, types.Array) else sparse
+
+
+def prefetch_start(table: Table, i: int) -> None:
+    """Ask for the start of a dense row, or for where a sparse one is."""
+
+
+@by_type(prefetch_start)
+def _prefetch_start_for(table: Any, *_: Any) -> Callable[..., None]:
+    if isinstance(table, types.Array):
+        return lambda table, i: prefetch(table, i * table.shape[1])
+    return lambda table, i: prefetch(table.starts, i)
 
 
 def row_dot(table: Table, i: int, vector: np.ndarray) -> Any:

@@ -24,7 +24,7 @@ from fastclf.kernels.codes import (
     code_products,
 )
 from fastclf.kernels.distances import Metric, distance, reach
-from fastclf.kernels.jit import inlined, kernel
+from fastclf.kernels.jit import inlined, kernel, subroutine
 from fastclf.kernels.sieve import CHUNK, FACTOR, OFFSET, REACH, Seeds, Sums, deal, sift
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, stage, sum_staged
 from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
@@ -32,6 +32,7 @@ from fastclf.kernels.vectors import larger, lowest_bit, smaller
 
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
 ABANDONED = -np.inf  # the limit of a query that has spent its budget
+_MOST_HEAPED = 32
 _LARGEST_BOUND = 1e18  # its square fits float32; a limit above it lets every row through
 _ROUND_DOWN = 1 - 2.0**-22  # a bound times this is still a bound as a float32
 
@@ -197,6 +198,20 @@ class Ledger(NamedTuple):
     picks: np.ndarray  # (entry + 1,) scratch
 
 
+@subroutine
+def _about_the_kth(bounds: np.ndarray, k: int) -> float:
+    """A value that at least k bounds reach, and seldom many more. Counting vectorises."""
+    low, high = np.float32(np.inf), np.float32(-np.inf)
+    for entry in range(len(bounds)):
+        low, high = smaller(bounds[entry], low), larger(bounds[entry], high)
+    for _ in range(12):
+        middle, count = (low + high) * np.float32(0.5), np.int32(0)
+        for entry in range(len(bounds)):
+            count = np.int32(count + (bounds[entry] <= middle))
+        low, high = (middle, high) if count < k else (low, middle)
+    return np.float64(high)
+
+
 @kernel
 def review(
     judges: Judges,
@@ -222,7 +237,9 @@ def review(
             if count <= longer_than:
                 break
             exactly, cutoff, picked = turn >= 2, limit, 0
-            if turn & 1 == 0 and 0 < len(lowest) < count:
+            if turn & 1 == 0 and _MOST_HEAPED < len(lowest) < count:
+                cutoff = _about_the_kth(bounds[:count], len(lowest))
+            elif turn & 1 == 0 and 0 < len(lowest) < count:
                 for slot in range(len(lowest)):
                     lowest[slot] = np.inf
                 for entry in range(count):

@@ -17,7 +17,9 @@ from fastclf.kernels.lines import (
     entries,
     entry,
     plus_product,
+    prefetch,
     prefetch_row,
+    prefetch_start,
     row_dot,
 )
 from fastclf.kernels.vectors import larger, smaller
@@ -150,6 +152,11 @@ def descend(
         if stop[0]:
             return
         prefetch_row(table, order[smaller(k + 2, len(order) - 1)])
+        coming = np.int64(order[smaller(k + 8, len(order) - 1)])
+        prefetch_start(table, coming)
+        prefetch(stream.codes, coming)
+        prefetch(stream.weights, coming)
+        prefetch(stream.lengths, coming)
         if schedule == _OPTIMAL:
             shared_rate = 1 / (recipe.alpha * (recipe.shift + time - 1))
         elif schedule == _INVERSE:

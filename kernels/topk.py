@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.jit import inlined, kernel
-from fastclf.kernels.vectors import smaller
+from fastclf.kernels.jit import inlined, kernel, subroutine
+from fastclf.kernels.vectors import larger, smaller
 
 NO_ROW = np.iinfo(np.int64).max
 ABSENT = -1  # the group of a row that is nobody's neighbour
+_FEWEST_DEALT, _MOST_CROWDING = 24, 16
 
 
 class Best(NamedTuple):
@@ -20,7 +21,7 @@ class Best(NamedTuple):
 
     distances: np.ndarray  # (query, k)
     rows: np.ndarray  # (query, k)
-    counts: np.ndarray  # (query,), with radii
+    counts: np.ndarray  # (query,) rows offered and wanted; starts as 0
     radii: np.ndarray  # (query,) or empty
 
 
@@ -76,7 +77,10 @@ def offer(best: Best, query: int, distance: float, row: int) -> bool:
             distances[count], rows[count] = distance, row
         best.counts[query] = count + 1
     elif _is_after(distances[0], rows[0], distance, row):
-        _sift_down(distances, rows, np.int64(0), len(rows), distance, row)
+        # A heap fills from its end, as in Floyd's method: few rows then sink far.
+        best.counts[query] += 1
+        slot = larger(len(rows) - best.counts[query], 0)
+        _sift_down(distances, rows, slot, len(rows), distance, row)
     else:
         return False
     return True
@@ -97,14 +101,46 @@ def replace_largest(heap: np.ndarray, value: float) -> None:
     heap[slot] = value
 
 
+@subroutine
+def _sort_by_buckets(distances: np.ndarray, rows: np.ndarray, spare: Best) -> bool:
+    """Deal the rows into as many even buckets, then mend the order. False if they crowd."""
+    size, low, high, ends = len(rows), np.inf, 0.0, spare.counts
+    for slot in range(size):
+        low, high, ends[slot] = smaller(distances[slot], low), larger(distances[slot], high), 0
+    scale, crowding, total = (size - 1) / (high - low), 0, 0
+    if not (0 < scale < np.inf and low >= 0):
+        return False
+    for slot in range(size):
+        bucket = np.uint64((distances[slot] - low) * scale)
+        crowding, ends[bucket] = crowding + ends[bucket], ends[bucket] + 1
+    if crowding > _MOST_CROWDING * size:
+        return False
+    for bucket in range(size):
+        ends[bucket], total = total, total + ends[bucket]
+    dealt, dealt_rows = spare.distances[0], spare.rows[0]
+    for slot in range(size):
+        bucket = np.uint64((distances[slot] - low) * scale)
+        place = np.uint64(ends[bucket])
+        dealt[place], dealt_rows[place], ends[bucket] = distances[slot], rows[slot], place + 1
+    for slot in range(size):
+        distance, row, at = dealt[slot], dealt_rows[slot], slot
+        while at and _is_after(distances[at - 1], rows[at - 1], distance, row):
+            distances[at], rows[at], at = distances[at - 1], rows[at - 1], at - 1
+        distances[at], rows[at] = distance, row
+    return True
+
+
 @kernel
-def sort_best(best: Best) -> None:
-    """Put each query's rows in order, nearest first."""
+def sort_best(best: Best, spare: Best) -> None:
+    """Put each query's rows in order, nearest first. `spare` has a query's room in each array."""
     for query in range(len(best.rows)):
         distances, rows = best.distances[query], best.rows[query]
         size = len(rows)
         if len(best.radii):
             size = smaller(size, best.counts[query])
+        if size >= _FEWEST_DEALT and _sort_by_buckets(distances[:size], rows[:size], spare):
+            continue
+        if len(best.radii):
             for slot in range(size // 2 - 1, -1, -1):
                 _sift_down(distances, rows, slot, size, distances[slot], rows[slot])
         for last in range(size - 1, 0, -1):

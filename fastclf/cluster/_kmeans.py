@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -14,7 +13,14 @@ from fastclf._core.parameters import ARRAY, BOOLEAN, CALLABLE, SEED, Rule, integ
 from fastclf._core.rows import Rows, as_rows, query_rows, sample_rows, training_rows
 from fastclf._core.state import CheckedState
 from fastclf._core.targets import check_weights
-from fastclf._engines.pairwise.centres import Cloud, Clustering, cloud_of, dense_rows, lloyd
+from fastclf._engines.pairwise.centres import (
+    Cloud,
+    Clustering,
+    cloud_of,
+    dense_rows,
+    lloyd,
+    sparse_distances,
+)
 from fastclf._engines.pairwise.matrix import distance_matrix
 from fastclf._engines.pairwise.metrics import resolve
 
@@ -190,8 +196,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
     def transform(self, X: Any) -> np.ndarray:
         """The distance to each centre."""
         rows, places = query_rows(self, X), self.cluster_centers_
-        across = as_rows(sp.csr_array(places) if rows.is_sparse else places)
-        distances = distance_matrix(rows, across, resolve("euclidean", {}), self._workers())
+        if rows.is_sparse:
+            distances = sparse_distances(
+                rows.read(), np.array(places, float, order="C"), self._workers()
+            )
+        else:
+            distances = distance_matrix(
+                rows, as_rows(places), resolve("euclidean", {}), self._workers()
+            )
         return distances.astype(places.dtype if rows.holds_singles else float, copy=False)
 
     @property

@@ -16,7 +16,7 @@ from fastclf.io._streams import MOST_RECORD_BYTES
 
 _SEPARATORS, _NO_SEPARATOR = ",;\t|", "\x1f"
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
-_SNIFFED_CHARACTERS, _SAMPLE_CELLS, _MOST_TITLE_ROWS = 1 << 13, 1 << 15, 30
+_SNIFFED_CHARACTERS, _SAMPLE_CELLS, _MOST_TITLE_ROWS = 1 << 12, 1 << 14, 30
 _BLANK = "".join(map(chr, range(33)))
 _LIBSVM_LINE = re.compile(r"^[-+\d.]+([ \t]+\d+:[-+\d.eE]+)+\s*$", re.MULTILINE)
 
@@ -241,7 +241,7 @@ def find_layout(source: Source, head: bytes, is_whole: bool) -> Layout:
     dialect, rows, cells = _dialect(source, text), [], 0
     for row in (all_rows := dialect.rows(head, skipped + 1)):
         rows.append(row)
-        if (cells := cells + len(row.cells)) > _SAMPLE_CELLS and len(rows) > _MOST_TITLE_ROWS:
+        if (cells := cells + len(row.cells) + 16) > _SAMPLE_CELLS and len(rows) > _MOST_TITLE_ROWS:
             break
     is_whole = is_whole and not [*islice(all_rows, 1)]
     if not rows:

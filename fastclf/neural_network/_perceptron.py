@@ -26,8 +26,9 @@ from fastclf._core.targets import (
     declared_classes,
     encode_labels,
 )
+from fastclf._core.workers import Workers
 from fastclf._engines.scoring import posteriors
-from fastclf._engines.smooth.network import Layers, Trainer, WholeLoss
+from fastclf._engines.smooth.network import Layers, Trainer, WholeLoss, outputs_of
 from fastclf._engines.smooth.quasi_newton import minimise
 from fastclf.kernels.losses import SIGMOID, SOFTMAX, Loss
 from fastclf.kernels.network import ACTIVATIONS
@@ -35,7 +36,8 @@ from fastclf.neural_network._training import Course, refuse_divergence
 
 _MOST_WEIGHTS = 10**9
 _WHOLE_BATCH_ROOM = 408
-_PREDICTED_CELLS = 1 << 20
+_BATCH_BYTES = 1 << 25
+_LEAST_TILED = 500  # rows; fewer do not pay for packing the weights
 _ACTIVATE: dict[str, Callable[[np.ndarray], Any]] = {
     "relu": lambda values: np.maximum(values, 0, out=values),
     "identity": lambda values: values,
@@ -294,23 +296,25 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         self._require(units[-1] in ((1, count) if 0 < count <= 2 else (count,)), "classes_")
         self._require(self._activation in ACTIVATIONS, "_activation")
 
+    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
+        values, layers = batch.read_unsorted(), Layers(self.coefs_, self.intercepts_)
+        if len(batch) >= _LEAST_TILED:
+            self._check_loaded()  # users may have set the weights
+            dtype = np.result_type(self.coefs_[0], values.dtype, np.float32)
+            return outputs_of(values, layers, self._activation, dtype, workers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for at, (coef, bias) in enumerate(zip(*layers, strict=True)):
+                values = (_ACTIVATE[self._activation](values) if at else values) @ coef + bias
+        return np.asarray(values)
+
     def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         rows, workers, answers = query_rows(self, X), self._workers(), []
-        widest = max(rows.row_bytes // 4, *map(len, self.intercepts_))
-        with (
-            workers.progress(len(rows), "predicting", "row"),
-            np.errstate(over="ignore", invalid="ignore"),
-        ):
-            for _, batch in rows.batches(max(64, _PREDICTED_CELLS // widest)):
-                values = batch.read_unsorted()
-                for layer, (coef, bias) in enumerate(
-                    zip(self.coefs_, self.intercepts_, strict=True)
-                ):
-                    values = (_ACTIVATE[self._activation](values) if layer else values) @ coef
-                    values += bias
-                if not np.isfinite(values).all():
+        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.intercepts_[-1])))
+        with workers.progress(len(rows), "predicting", "row"):
+            for _, batch in rows.batches(size):
+                if not np.isfinite(scores := self._scores(batch, workers)).all():
                     raise ValueError("The network overflows on X. Scale it as in training.")
-                answers.append(finish(values))
+                answers.append(finish(scores))
                 workers.advance(len(batch))
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 

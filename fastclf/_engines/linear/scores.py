@@ -1,15 +1,17 @@
 """rows @ coef.T, for weights that users may change between calls."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.blocks import block
+from fastclf._core.rows import Rows
 from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.linear.products import Linear, row_seconds
-from fastclf.kernels.class_sums import RAW
+from fastclf.kernels.class_sums import HAS_INFINITY, HAS_NAN, RAW
 from fastclf.kernels.lines import dot_rows
 from fastclf.kernels.postings import Lines
 
@@ -28,7 +30,7 @@ def table_of(rows: Any) -> Any:
 
 def linear_scores(rows: Any, coef: Any, workers: Workers) -> np.ndarray:
     """`coef` is (output, feature), dense or sparse."""
-    count, width = rows.shape
+    width = rows.shape[1]
     if coef.ndim != 2 or coef.shape[1] != width:
         raise ValueError(f"coef_ has shape {coef.shape}, but X has {width} features.")
     if sp.issparse(coef):
@@ -37,16 +39,36 @@ def linear_scores(rows: Any, coef: Any, workers: Workers) -> np.ndarray:
     coef = for_kernels(coef, np.float64)
     if sp.issparse(rows) or (len(coef) <= _MOST_DOTTED and rows.size > _LEAST_DOTTED_CELLS):
         return _by_dots(rows, coef, workers)
-    if rows.size <= _LEAST_DOTTED_CELLS or count < _LEAST_TILED:
+    if not is_worth_tiles(rows):
         return np.asarray(rows @ coef.T)
-    linear, out = Linear(coef.T), np.empty((count, len(coef)))
+    return np.concatenate(
+        tiled_answers(Rows(rows, checked=True), coef, 0, lambda scores: scores, workers)
+    )
 
-    def score(span: slice) -> None:
-        out[span] = linear(block(rows, span), (RAW, 0.0))[0]
 
-    pieces = spans(count, max(_LEAST_TILED, _PIECE_CELLS // width))
-    workers.map(score, pieces, count * row_seconds(rows, len(coef)))
-    return out
+def is_worth_tiles(rows: np.ndarray) -> bool:
+    return rows.size > _LEAST_DOTTED_CELLS and len(rows) >= _LEAST_TILED
+
+
+def tiled_answers(
+    batch: Rows,
+    coef: np.ndarray,
+    bias: Any,
+    finish: Callable[[np.ndarray], np.ndarray],
+    workers: Workers,
+) -> list[np.ndarray]:
+    """finish(scores) for consecutive pieces of dense rows, each while it is in cache."""
+    rows, linear = batch.source, Linear(coef.T, bias)
+
+    def answer(span: slice) -> np.ndarray:
+        scores, found = linear(block(rows, span), (RAW, 0.0))
+        if found & (HAS_NAN | HAS_INFINITY):
+            batch.read(span)  # which names the fault
+        return finish(scores)
+
+    seconds = len(rows) * row_seconds(rows, len(coef))
+    size = max(_LEAST_TILED, _PIECE_CELLS // (rows.shape[1] + len(coef)))
+    return workers.map(answer, spans(len(rows), size), seconds * (size < len(rows)))
 
 
 def _by_dots(rows: Any, coef: np.ndarray, workers: Workers) -> np.ndarray:

@@ -13,7 +13,8 @@ from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, staging_roo
 from fastclf._core.rows import Rows, refuse_overflow, sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
-from fastclf._engines.pairwise.postings import lines_of
+from fastclf._engines.linear.scores import linear_scores
+from fastclf._engines.pairwise.postings import line_sums, lines_of
 from fastclf.kernels import centres as kernels
 from fastclf.kernels.centres import Bounds, Centres, Points, Room
 from fastclf.kernels.codes import UNIT_ROUNDOFF
@@ -209,6 +210,21 @@ class Cloud:
 def cloud_of(rows: Any, workers: Workers) -> Cloud:
     members = sample_rows(np.arange(rows.shape[0]), max(2, min(32, (1 << 18) // rows.shape[1])))
     return Cloud(rows, dense_rows(rows, members), workers)
+
+
+def sparse_distances(rows: Any, places: np.ndarray, workers: Workers) -> np.ndarray:
+    """From each sparse row to each dense centre, by products unless those cancel."""
+    with np.errstate(over="ignore"):
+        sizes = line_sums(rows.indptr, np.square(rows.data, dtype=float))[:, None] + np.einsum(
+            "ij,ij->i", places, places
+        )
+    refuse_overflow(sizes.max(), 1e300)
+    gaps = sizes - 2 * linear_scores(rows, places, workers)
+    near, centres = np.nonzero(gaps < 1e-4 * sizes)
+    for span in spans(len(near), max(1, _BLOCK_CELLS // rows.shape[1])):
+        direct = dense_rows(rows, near[span]) - places[centres[span]]
+        gaps[near[span], centres[span]] = np.einsum("ij,ij->i", direct, direct)
+    return np.sqrt(gaps, out=gaps)
 
 
 def _refill(cloud: Cloud, places: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from fastclf._core.rows import as_bytes
 from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers
-from fastclf._engines.pairwise.copies import ThinnedIndex, rows_worth_keeping
+from fastclf._engines.pairwise.copies import ThinnedIndex, earlier_copies
 from fastclf._engines.pairwise.dense import DenseIndex
 from fastclf._engines.pairwise.given import ForeignIndex, PrecomputedIndex
 from fastclf._engines.pairwise.metrics import Measure
@@ -53,5 +53,5 @@ def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
     if measure.name != "cosine" and suits_tree(*rows.shape):
         return TreeIndex(rows, measure, workers)
     build = partial(DenseIndex, measure=measure, workers=workers)
-    kept = rows_worth_keeping(rows)
-    return build(rows) if kept is None else ThinnedIndex(rows, kept, build)
+    copies = earlier_copies(rows)
+    return build(rows) if copies is None else ThinnedIndex(rows, copies, build)

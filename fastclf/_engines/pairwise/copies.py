@@ -18,8 +18,8 @@ _FEWEST_ROWS = 2048
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 128, 64
 
 
-def rows_worth_keeping(rows: np.ndarray) -> np.ndarray | None:
-    """The rows other than late copies, or None if that is nearly all of them."""
+def earlier_copies(rows: np.ndarray) -> np.ndarray | None:
+    """How many each row has, or None if few rows have many."""
     count, width = rows.shape
     if count < _FEWEST_ROWS:
         return None
@@ -29,29 +29,39 @@ def rows_worth_keeping(rows: np.ndarray) -> np.ndarray | None:
     raw, copies = rows.view(np.uint8), np.empty(count, np.int32)
     multipliers = np.random.default_rng(0).integers(2**32, size=raw.shape[1], dtype=np.uint32)
     count_earlier_copies(raw, multipliers, np.zeros((2 << count.bit_length(), 2), np.int32), copies)
-    kept = np.flatnonzero(copies < _KEPT_COPIES)
-    return kept if len(kept) < 0.9 * count else None
+    return copies if np.mean(copies >= _KEPT_COPIES) > 0.1 else None
 
 
 class ThinnedIndex(Index):
     """Searches the kept rows where they suffice, and all rows otherwise."""
 
     def __init__(
-        self, rows: np.ndarray, kept: np.ndarray, build: Callable[[np.ndarray], Index]
+        self, rows: np.ndarray, copies: np.ndarray, build: Callable[[np.ndarray], Index]
     ) -> None:
-        self._whole, self._thin, self._kept = build(rows), build(rows[kept]), kept
+        self._rows, self._copies, self._build, self._whole = rows, copies, build, build(rows)
+        self._thin: dict[int, tuple[Index, np.ndarray] | None] = {}
+        self._thinned_for(1)
         self.count, self.seconds_per_query = len(rows), self._whole.seconds_per_query
         self.block_rows, self.block_multiple = self._whole.block_rows, self._whole.block_multiple
 
+    def _thinned_for(self, k: int) -> tuple[Index, np.ndarray] | None:
+        """An index that holds the first k copies or more, and its rows, if that saves anything."""
+        most = _KEPT_COPIES << ((k - 1) // _KEPT_COPIES).bit_length()
+        if k and most not in self._thin:
+            kept = np.flatnonzero(self._copies < most)
+            pays = len(kept) < (0.9 if most == _KEPT_COPIES else 0.5) * len(self._rows)
+            self._thin[most] = (self._build(self._rows[kept]), kept) if pays else None
+        return self._thin[most] if k else None
+
     def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        (self._thin if 0 < k <= _KEPT_COPIES else self._whole).prepare(n_queries, k, workers)
+        (self._thinned_for(k) or [self._whole])[0].prepare(n_queries, k, workers)
 
     def bytes_per_query(self, queries: Rows) -> int:
         return self._whole.bytes_per_query(queries)
 
     def answer(self, request: Request) -> None:
-        if len(request.groups.of_row) or not 0 < request.k <= _KEPT_COPIES:
+        if len(request.groups.of_row) or not (thin := self._thinned_for(request.k)):
             self._whole.answer(request)
             return
-        self._thin.answer(request)
-        request.best.rows[...] = self._kept.take(request.best.rows, mode="clip")
+        thin[0].answer(request)
+        request.best.rows[...] = thin[1].take(request.best.rows, mode="clip")

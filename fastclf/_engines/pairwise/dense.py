@@ -126,6 +126,7 @@ class DenseIndex(Index):
             ladder = [_Block.by_shortcut] * bool(self.shortcut) + [_Block.by_codes, *ladder]
         elif queries.dtype == self.rows.dtype == np.uint8:
             ladder = [_Block.by_bytes]
+        ladder = [rung for rung in ladder if rung not in request.failed]
         self._climb(request._replace(queries=queries), ladder)
 
     def _climb(self, request: Request, ladder: list[Callable[["_Block"], Any]]) -> None:
@@ -136,6 +137,8 @@ class DenseIndex(Index):
         if too_few or small or self.width > _WIDEST_TILED:
             block.by_measuring()
         elif len(abandoned := ladder[0](block)) and not request.workers.stop[0]:
+            if 2 * len(abandoned) > count:
+                request.failed.add(ladder[0])
             request.redo(abandoned, lambda rest: self._climb(rest, ladder[1:]))
 
 

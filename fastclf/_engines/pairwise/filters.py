@@ -101,6 +101,7 @@ class Shortlists:
         self._ledger.heaps.fill(np.inf)
         request.best.distances.fill(np.inf)
         request.best.rows.fill(NO_ROW)
+        request.best.counts.fill(0)
 
     def filter(self, by: Filter, strips: np.ndarray) -> np.ndarray:
         """Search the strips through a filter. Returns the queries that ran out of budget."""

@@ -17,6 +17,7 @@ class Request(NamedTuple):
     groups: Groups
     best: Best
     workers: Workers
+    failed: set[Any]  # filters that have not paid on other blocks of this search
     share: slice = slice(None)  # the part of the training rows to search, as start::step
 
     @property
@@ -32,7 +33,7 @@ class Request(NamedTuple):
         best = new_best(
             len(chosen), self.best.rows.shape[1], radii[chosen] if len(radii) else radii
         )
-        answer(Request(self.queries[chosen], groups, best, self.workers, self.share))
+        answer(self._replace(queries=self.queries[chosen], groups=groups, best=best))
         for whole, part in zip(self.best[:3], best[:3], strict=True):
             whole[chosen] = part
 

@@ -65,24 +65,26 @@ class Search(NamedTuple):
         parts = threads // len(blocks) if index.can_share else 1
         return blocks, max(1, min(parts, index.count // (1024 + 16 * room))), seconds
 
-    def _request(self, batch: Rows, first: int, block: slice, best: Best) -> Request:
+    def _request(
+        self, batch: Rows, first: int, block: slice, best: Best, failed: set[Any]
+    ) -> Request:
         groups = self.groups
         if len(groups.of_query):
             groups = Groups(groups.of_query[first:][block], groups.of_row)
         elif len(groups.of_row):
             groups = Groups(np.full(len(best.rows), -1, np.int32), groups.of_row)
-        return Request(batch.read(block), groups, best, self.workers)
+        return Request(batch.read(block), groups, best, self.workers, failed)
 
     def _nearest(self, batch: Rows, first: int, k: int) -> Best:
         blocks, parts, seconds = self._blocks(batch, k)
-        answers = [new_best(len(batch), k) for _ in range(parts)]
+        answers, failed = [new_best(len(batch), k) for _ in range(parts)], set[Any]()
 
         def answer(task: tuple[slice, int]) -> None:
             block, part = task
             best = Best(*(array[block] for array in answers[part]))
-            request = self._request(batch, first, block, best)
+            request = self._request(batch, first, block, best, failed)
             self.within.answer(request._replace(share=slice(part, None, parts)))
-            sort_best(best)
+            _sort(best)
             self.workers.advance(len(best.rows) * (part == 0))
 
         self.workers.map(answer, [(b, part) for b in blocks for part in range(parts)], seconds)
@@ -109,7 +111,8 @@ class Search(NamedTuple):
         self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool
     ) -> list[tuple[np.ndarray, ...]]:
         blocks, _, seconds = self._blocks(batch, _LEAST_RADIUS_ROOM)
-        index, most = self.within, -1  # the most rows that any query has found so far
+        index, failed = self.within, set[Any]()
+        most = -1  # the most rows that any query has found so far
 
         def answer(block: slice) -> list[tuple[np.ndarray, ...]]:
             """In pieces, with the room that earlier ones needed. One that overflows is redone."""
@@ -121,7 +124,7 @@ class Search(NamedTuple):
                 room = min(room, index.count)
                 piece = slice(start, min(start + max(1, _RADIUS_SLOTS // room), block.stop))
                 best = new_best(piece.stop - start, room, radii[piece].copy())
-                index.answer(self._request(batch, first, piece, best))
+                index.answer(self._request(batch, first, piece, best, failed))
                 most = max(longest := int(best.counts.max()), most)
                 if longest <= room:
                     pieces.append((*_in_order(best, by_distance), best.counts))
@@ -134,10 +137,20 @@ class Search(NamedTuple):
         return [piece for pieces in self.workers.map(answer, blocks, seconds) for piece in pieces]
 
 
+def _sort(best: Best) -> None:
+    room = best.rows.shape[1]
+    sort_best(
+        best,
+        Best(
+            np.empty((1, room)), np.empty((1, room), np.int64), np.empty(room, np.int64), best.radii
+        ),
+    )
+
+
 def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
     """The distances and rows found in a radius, query after query."""
     if by_distance:
-        sort_best(best)
+        _sort(best)
     distances, rows = np.empty(total := best.counts.sum()), np.empty(total, np.int64)
     if gather_found(best, distances, rows) or by_distance:
         return distances, rows

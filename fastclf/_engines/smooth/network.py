@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.buffers import CACHE_LINE, aligned_zeros, in_vectors, round_up
+from fastclf._core.buffers import CACHE_LINE, Spares, aligned_zeros, in_vectors, round_up
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
 from fastclf._engines.linear.scores import table_of
 from fastclf._engines.smooth.quasi_newton import Objective
 from fastclf.kernels import network
@@ -18,6 +19,7 @@ from fastclf.kernels.network import ONLY_GRADIENT, PITCH, UNITS, VALUES, WEIGHTS
 
 _SECONDS_PER_PRODUCT_BYTE = 5e-12
 _LEAST_SHARED_STEP = 8e-5  # seconds; threads lose more on a shorter batch than they gain
+_FORWARD_CELLS = 1 << 15
 _BAND_BYTES = 1 << 15
 _MOST_SPARSE_BANDS = 64  # each reads the whole batch
 
@@ -128,11 +130,34 @@ class Trainer:
     def scores(self, members: np.ndarray) -> np.ndarray:
         net, last = self.net, self.net.layout[-1]
         room = net.values[last[VALUES] :][: net.room * last[PITCH]].reshape(net.room, -1)
-        out = np.empty((len(members), last[UNITS]))
+        out = np.empty((len(members), last[UNITS]), self.dtype)
         for span in spans(len(members), net.room):
             network.forward(self._rows, members[span], net, 0)
             out[span] = room[: span.stop - span.start, : last[UNITS]]
         return out
+
+
+def outputs_of(
+    rows: Any, layers: Layers, activation: str, dtype: Any, workers: Workers
+) -> np.ndarray:
+    """The last layer's scores. Each thread has a network, whose batches stay in cache."""
+    units, spares = [rows.shape[1], *map(len, layers.intercepts)], Spares[Trainer]()
+    room = round_up(
+        min(max(_FORWARD_CELLS // sum(units[sp.issparse(rows) :]), 48), 2048), TILE_ROWS
+    )
+
+    def new_network() -> Trainer:
+        trainer = Trainer(rows, units, activation, room, dtype, workers)
+        trainer.set_weights(trainer.packed(layers))
+        return trainer
+
+    def run(span: slice) -> np.ndarray:
+        scores = (trainer := spares.take(new_network)).scores(np.arange(span.start, span.stop))
+        spares.give(trainer)
+        return scores
+
+    seconds = rows.shape[0] * sum(coef.size for coef in layers.coefs) * SECONDS_PER_PRODUCT
+    return np.concatenate(workers.map(run, spans(rows.shape[0], 4 * room), seconds))
 
 
 class WholeLoss(Objective):
