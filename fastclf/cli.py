@@ -153,9 +153,9 @@ def train(model: str, data: str, out: str, **options: Any) -> None:
     _check_output(out, data, options["y"])
     storage.save(fitted := batch.train(model, data, verbose=sys.stderr.isatty(), **options), out)
     facts = batch.describe(fitted)
-    label = f" of the label {facts['label']!r}" * (facts["label"] not in (None, "its own"))
-    sizes = f"{facts['features']:,} features, {len(facts['classes']):,} classes{label}"
-    click.echo(printable(f"Saved {facts['model']} to {out}: {sizes}."), err=True)
+    label = f", label: {facts['label']!r}" * (facts["label"] not in (None, "its own"))
+    sizes = f"features: {facts['features']:,}, classes: {len(facts['classes']):,}{label}"
+    click.echo(printable(f"Saved {facts['model']} to {out} ({sizes})."), err=True)
 
 
 @main.command()

@@ -1,12 +1,14 @@
 """Importing, the cache of compiled code, and the demo."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from click.testing import CliRunner
 
+import fastclf
 from fastclf.cli import main
 
 _USE_A_KERNEL = """
@@ -26,6 +28,29 @@ def python(program, **variables):
 def test_importing_loads_no_heavy_library():
     run = python("import sys, fastclf.cli; print({'numpy', 'numba', 'sklearn'} & {*sys.modules})")
     assert run.stdout == "set()\n"
+
+
+LAYERS = [
+    "kernels",
+    "_core _names",
+    "_engines",
+    "_linear_classifier bayes cluster ensemble image linear_model metrics mixture naive_bayes "
+    "neighbors neural_network semi_supervised svm tree",
+    "datasets storage",
+    "io",
+    "batch",
+    "distributed",
+    "_demo cli __main__ __init__",
+]
+
+
+def test_imports_go_one_way():
+    root = Path(fastclf.__file__).parent
+    height = {name: at for at, names in enumerate(LAYERS) for name in names.split()}
+    for path in root.rglob("*.py"):
+        own = height[path.relative_to(root).parts[0].removesuffix(".py")]
+        used = re.findall(r"^\s*from fastclf\.(\w+)", path.read_text("utf-8"), re.MULTILINE)
+        assert [name for name in used if height[name] > own] == [], path
 
 
 def test_kernels_have_one_name():

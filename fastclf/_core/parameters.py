@@ -34,7 +34,7 @@ class Rule(NamedTuple):
 
 def integer(least: int, most: float = math.inf) -> Rule:
     return Rule(
-        f"an int of at least {least}" + f" and at most {most:,}" * (most < math.inf),
+        f"an int in the range [{least}, {f'{most}]' if most < math.inf else 'inf)'}",
         lambda value: isinstance(value, Integral) and least <= int(value) <= most,
     )
 

@@ -121,11 +121,12 @@ def check_weights(sample_weight: Any, rows: Rows) -> np.ndarray | None:
         dtype=np.float64,
         order="C",
         copy=True,
-        ensure_non_negative=True,
         input_name="sample_weight",
     )
     if weights.shape != (len(rows),):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(len(rows),)}.")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in data passed to `sample_weight`: {weights.min():g}.")
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastclf._core.atomic import replacing
+from fastclf._core.cluster import shared
 from fastclf._core.extras import extra
 from fastclf._core.workers import Workers
+from fastclf.batch._answers import Order, tables_of, write_predictions
 from fastclf.batch._model import Model
-from fastclf.batch._prediction import Order, tables_of, write_predictions
 from fastclf.io._formats import is_path
 from fastclf.io._output import refuse_overwriting, write_tables
 from fastclf.io._source import DataError
@@ -107,7 +108,6 @@ def _on_cluster(
     model: Model, parts: list[Part], order: Order, scheduler: Any, workers: Workers
 ) -> None:
     distributed = extra("distributed", "dask")
-    from fastclf.distributed._sharing import shared
 
     with ExitStack() as resources:
         if not isinstance(client := scheduler, distributed.Client):

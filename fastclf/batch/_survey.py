@@ -1,5 +1,6 @@
 """Learning from training records what their preparation needs."""
 
+import re
 import warnings
 from collections import Counter
 from typing import Any
@@ -97,14 +98,17 @@ class Survey:
                     f"{title} has {len(counts):,} different values in {self.count:,} rows. Pass "
                     "--ignore for it if it is an id, --text if it is free text, or --categorical."
                 )
-        if (
-            label is not None
-            and label not in self._trusted
-            and len(self._labels) > max(20, self.count / 2)
-        ):
-            raise source.error(
-                f"{source.title(label)} has {len(self._labels):,} different values in "
-                f"{self.count:,} rows, so it is hardly the label. Name that with --label."
+        if self._labels and label is not None:
+            self._question_labels(label)
+
+    def _question_labels(self, column: int) -> None:
+        count, title = len(self._labels), self._source.title(column)
+        has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", str(v)) for v in self._labels)
+        are_too_many = count > max(4 if has_fractions else 20, self._labels.total() / 2)
+        if count == 1 or (are_too_many and column not in self._trusted):
+            raise self._source.error(
+                f"{title} has {count:,} different value{'s' * (count > 1)} in {self.count:,} "
+                "rows, so it is hardly the label. Name that with --label."
             )
 
     def _note_twins(self, column: int, counts: Counter[Any]) -> None:

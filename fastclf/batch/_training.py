@@ -190,4 +190,5 @@ def train(
     shown = {"verbose": True} if verbose and "verbose" in estimator.get_params() else {}
     lesson.estimator.set_params(**shown).fit(X, y)
     lesson.estimator.set_params(**{name: getattr(estimator, name) for name in shown})
+    lesson.estimator.predict(X[:1])  # some parameters fail only now, such as too many neighbours
     return lesson.model()

@@ -6,8 +6,9 @@ import dask
 import dask.array as da
 import numpy as np
 
+from fastclf._core.cluster import shared
 from fastclf.batch._model import Model, classes_of
-from fastclf.distributed._sharing import blocks_of, fitted_parts, merged, shared, stacked
+from fastclf.distributed._collections import blocks_of, fitted_parts, merged, stacked
 from fastclf.io._formats import is_path
 from fastclf.storage import load
 

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from fastclf._core.cluster import shared
 from fastclf._core.targets import encode_labels, places_among
-from fastclf.distributed._sharing import blocks_of, fitted_parts, merged, shared, stacked
+from fastclf.distributed._collections import blocks_of, fitted_parts, merged, stacked
 from fastclf.neighbors import KNeighborsClassifier
 from fastclf.neighbors._voting import vote
 

@@ -1,6 +1,7 @@
 """Cells of text as numbers, categories and labels."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ NUMBER_GAPS = ("", "?", "na", "n/a", "nan", "null", "none", "#n/a", "\\n")
 _TEXT_GAPS = pa.array(["", "?"])  # not "NA" or "None", which may be categories
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MINUS, _UNIT, _SPACED_GROUPS = "\N{MINUS SIGN}", "[$€£¥%]", r"'\x{2019} \x{a0}\x{202f}"
+_ZONE = r"(Z|[-+]\d\d:?\d\d)$"
+_TIME = rf"^\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?({_ZONE})?)?$"  # ISO 8601
 # Whatever a person would call a number, even if it cannot be read as one.
 NUMBER_LIKE = (
     rf"^[-+{_MINUS}(]?{_UNIT}? ?-?[.,]?\d[\d.,{_SPACED_GROUPS}]*([eE][-+]?\d+)?{_UNIT}?[-)]?$"
-    r"|^[-+]?(?i:inf)$"
+    rf"|^[-+]?(?i:inf)$|{_TIME}"
 )
 
 
@@ -97,6 +100,10 @@ def as_numbers(
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass
     text = pc.replace_substring(_filled(cells), _MINUS, "-")
+    if 0 < matches(text, _TIME).sum() == len(text) - text.null_count:
+        zone = "UTC" if matches(text, rf":\d\d[\d.]*{_ZONE}").any() else None
+        with suppress(pa.ArrowInvalid):
+            return as_numbers(text.cast(pa.timestamp("us", zone)), decimal, refuse)
     marks = _SPACED_GROUPS + {".": ",", ",": ".", None: ""}[decimal]
     grouped = rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal or '.'}]\d*)?$"
     if (is_grouped := matches(text, grouped)).any():

@@ -78,6 +78,8 @@ def open_source(
         name, packing = _format_of(path, reading.format, hints)
         if (name == "images") != bool(path and path.is_dir()):
             raise DataError(f"{data}: only images are read from a folder. Name the files in it.")
+        if (reading.x or reading.y) and name not in ("npy", "npz", "hdf5", "idx"):
+            raise DataError(f"{data}: --x and --y choose arrays. Name a column with --label.")
         if name == "tsv" and reading.format and reading.sep is None:
             reading = replace(reading, sep="\t")
         source = _FORMATS[name][0](str(path or "Standard input"), reading, hints)

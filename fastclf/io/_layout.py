@@ -79,7 +79,7 @@ def _dialect(source: Source, text: str) -> Dialect:
     lines = [line for line in text.split("\n", 2000)[:2000] if line.strip()]
     if sep is None and hints and hints.features == 1 and lines:  # one column may hold anything
         if not hints.names:
-            sep = hints.facts.get("sep")
+            sep = next((mark for mark in _SEPARATORS if mark == hints.facts.get("sep")), None)
         elif plain_name(lines[0].strip().strip('"')) == plain_name(hints.names[0]):
             sep = _NO_SEPARATOR
     sample = ""

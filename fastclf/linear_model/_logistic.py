@@ -34,7 +34,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     l1_ratio : float
         The penalty is l1_ratio * |w| + (1 - l1_ratio) * w**2 / 2, summed over the weights.
     dual, solver, random_state
-        Have no effect: one solver serves every problem, and draws no random numbers.
+        Hints: the method follows from the data, and needs no seed.
     tol : float
         The fit ends when a Newton step promises less than 10 * tol**2 of the objective.
     fit_intercept : bool
@@ -160,7 +160,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             rows, loss, penalty, bool(self.fit_intercept), goal, start, workers, watcher
         )
         self.coef_, self.intercept_ = found.coef, found.intercept
-        self._match_precision(given)
+        if self.solver != "liblinear":  # whose weights are float64 in scikit-learn too
+            self._match_precision(given)
         self.n_iter_ = np.array([found.iterations], np.int32)
         if not found.converged:
             warnings.warn(

@@ -129,6 +129,7 @@ class MLPClassifier(ClassifierMixin, CheckedState):
     validation_scores_: Any
     best_loss_: Any
     best_validation_score_: Any
+    _moments: Any = None  # of the optimiser; a network that was built by hand has none
 
     def __init__(
         self,
@@ -212,7 +213,7 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True.")
         more = self.__sklearn_is_fitted__()
-        self.classes_ = declared_classes(classes, self.classes_ if more else None)
+        self.classes_ = declared_classes(classes, getattr(self, "classes_", None))
         given = (query_rows if more else training_rows)(self, X)
         y = check_labels(y, given, multi_output=True)
         self._train(given, y, check_weights(sample_weight, given), more, 1)

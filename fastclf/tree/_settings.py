@@ -17,7 +17,7 @@ CRITERION = one_of("gini", "entropy", "log_loss", "error")
 def _fraction(ends: str) -> Rule:
     inside = number(0, 1, ends)
     return Rule(
-        f"a float in {ends[0]}0, 1{ends[1]}",
+        f"a float in the range {ends[0]}0.0, 1.0{ends[1]}",
         lambda value: not isinstance(value, Integral) and inside.allows(value),
     )
 

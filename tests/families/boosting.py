@@ -34,13 +34,9 @@ SKLEARN_MODULES = [
 ]
 _MIXED = "deliberate: a list of labels that mixes numbers and text is refused"
 _TIES = "deliberate: ties go to the lowest feature"
-_WORDING = "expects the same error in other words"
 SKLEARN_FAILURES = {
     "test_classification_toy": _MIXED,
     "test_estimator": _MIXED,
-    "test_adaboost_classifier_sample_weight_error": "we name the other of its two faults",
-    "test_adaboost_negative_weight_error[model0-*": _WORDING,
-    "test_min_sample_split_1_error[DecisionTreeClassifier]": _WORDING,
     "test_sample_weights_infinite": "deliberate: weights never overflow",
     "test_importances_gini_equal_squared_error": _TIES,
     "test_export_text": _TIES,

@@ -44,7 +44,6 @@ SKLEARN_UNSTEADY = [
 _REASONS = {
     "deliberate: solver is a hint, so it has no limits, quirks or messages of its own": [
         "test_check_solver_option[LogisticRegression]",
-        "test_dtype_match[*-liblinear]",
         "test_large_sparse_matrix[*",
         "test_liblinear_dual_random_state[*",
         "test_liblinear_multiclass_raises[LogisticRegression]",

@@ -30,7 +30,6 @@ _PRIVATE = "uses a private attribute"
 SKLEARN_OTHERS = ["*regress*"]
 SKLEARN_LEAST_SHARE = 0.8
 SKLEARN_FAILURES = {
-    "test_fit": "builds a fitted state by hand",
     "test_gradient": _PRIVATE,
     "test_learning_rate_warmstart": _PRIVATE,
     "test_adaptive_learning_rate": _PRIVATE,

@@ -181,6 +181,8 @@ def test_info(trained, command):
         ("train knn t.csv -o n -p n_neighbors=many", "must be an int"),
         ("train knn t.csv -o n --label type", "no column 'type'"),
         ("train knn t.csv -o n --ignore kind", "both --ignore and --label"),
+        ("train knn t.csv -o n -p n_neighbors=91", "n_samples_fit = 90"),
+        ("train knn t.csv -o n --y kind", "--label"),
         ("train knn t.csv -o n --stream", "cannot train in chunks"),
         ("train svc t.csv -o n -p 'class_weight={\"rose\": 2}'", "the classes are 'NA'"),
         ("train knn missing.csv -o n", "missing.csv: No such file"),
@@ -203,6 +205,9 @@ def test_unlikely_columns_are_questioned(table, command):
     table = pd.concat([table] * 2).assign(id=[f"r{n}" for n in range(180)])
     command("train nb - -o m", "hardly the label", table.to_csv(index=False))
     command("train nb - -o m --label kind", "--ignore", table.to_csv(index=False))
+    command(
+        "train nb - -o m", "hardly the label", table[["leaves", "price"]][:9].to_csv(index=False)
+    )
     command("train nb - -o m", "line 3: it has no label", "a,y\n1,p\n2,\n")
 
 

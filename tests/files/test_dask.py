@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def client():
     shape = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
     with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **shape) as cluster,
+        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **shape) as cluster,
         Client(cluster) as client,
     ):
         yield client

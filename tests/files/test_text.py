@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -188,3 +189,36 @@ def test_the_shortcut_reads_what_arrow_reads(rows):
             except DataError as error:
                 outcomes.append(str(error))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_times_are_the_same_numbers_in_any_format(zone):
+    times = pd.DataFrame({"at": pd.date_range("2020-02-28", periods=4, tz=zone), "y": [*"abab"]})
+    times.loc[1, "at"] = None
+    times.to_csv("t.csv", index=False), times.to_parquet("t.parquet")
+    assert_array_equal(read("t.csv").X, read("t.parquet").X)
+
+
+SOUP = [
+    *PIECES,
+    *"\n\n;:{}'%#",
+    " 1:2",
+    "@data\n",
+    "@attribute a real\n",
+    "@relation r\n",
+    "1,2,a\n",
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(SOUP), max_size=25), st.sampled_from(["csv", "libsvm", "arff"]))
+def test_any_text_is_read_or_refused(pieces, form):
+    content = "@relation r\n@attribute a real\n@attribute b {x,1}\n@data\n" * (form == "arff")
+    try:
+        X, y, _ = read(text_file(content + "".join(pieces)), format=form, encoding="utf-8")
+    except DataError as error:
+        # A library's own complaint would mean that no check of ours has named the cause.
+        assert form == "arff" or "cannot be read as" not in str(error)  # noqa: PT017
+    else:
+        assert X.shape[0] == len(y) > 0

@@ -1,6 +1,5 @@
-"""Dask collections as blocks of whole rows, and what tasks share."""
+"""Dask collections as blocks of whole rows, and blocks as collections."""
 
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +8,9 @@ import dask.array as da
 import numpy as np
 from sklearn.base import clone
 
+from fastclf._core.cluster import shared
+
 _MERGED_AT_ONCE = 8
-
-
-def shared(value: Any) -> Any:
-    """One node of the graph. A worker fetches it once, and the scheduler keeps it if all die."""
-    return dask.delayed(value, name=f"{type(value).__name__}-{uuid.uuid4().hex}", traverse=False)
 
 
 def in_whole_rows(X: Any) -> Any:
