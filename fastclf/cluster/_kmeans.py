@@ -176,10 +176,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
             [],
         )
         self._require(places.shape[1:] == rows.shape[1:] and len(places), "cluster_centers_")
+        near = sample_rows(places, 32)
         with workers.progress(len(rows), "predicting", "row"):
             for _, batch in rows.batches(max(1, _BATCH_BYTES // (rows.row_bytes + 40))):
-                cloud = Cloud(batch.read(), sample_rows(places, 32), workers)
-                labels = cloud.assign(places, cloud.new_bounds())
+                try:  # the rows' lengths show a bad value, which saves a pass
+                    cloud = Cloud(Rows(batch.source, checked=True).read(), near, workers)
+                except ValueError:
+                    batch.read()
+                    raise
+                labels = cloud.assign(places, cloud.new_bounds(len(places), will_move=False))
                 parts.append([labels, cloud.gaps(places, labels)] if with_gaps else [labels])
                 workers.advance(len(batch))
         return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,12 +19,14 @@ from fastclf._engines.pairwise.postings import line_sums, lines_of
 from fastclf.kernels import centres as kernels
 from fastclf.kernels.centres import Bounds, Centres, Points, Room
 from fastclf.kernels.codes import UNIT_ROUNDOFF
+from fastclf.kernels.narrow_centres import LANES, assign_across, lay_across
 
 _BLOCK_CELLS = 1 << 16
 _SPAN_SECONDS = 1e-3
 _NO_TABLE = np.empty((0, 0), np.float32)
 # A bound for each centre pays from this width and count, and may take this much beyond X's size.
 _EACH_WIDTH, _EACH_CENTRES, _EACH_BYTES = 64, 24, 1 << 27
+_NARROW_WIDTH, _NARROW_PRODUCTS = 24, 600
 _SMALL_TOTALS, _TRANSFER_ROWS = 1 << 12, 1 << 15
 
 
@@ -117,11 +120,36 @@ class Cloud:
         moments = moments_of(Rows(self.rows, checked=True), known, None, self.workers)
         return float(moments[2].mean()) / self.count
 
-    def new_bounds(self, centres: int = 0) -> Bounds:
-        """Give the number of centres if they are going to move."""
-        labels, each = np.zeros(self.count, np.int32), _NO_TABLE
+    def _is_narrow(self, centres: int) -> bool:
+        is_small = self.width <= _NARROW_WIDTH and centres * (self.width + 4) <= _NARROW_PRODUCTS
+        return is_small and not self._is_sparse
+
+    @cached_property
+    def _tiles(self) -> np.ndarray:
+        tiles = aligned_zeros((-(-self.count // LANES), self.width + 1, LANES), np.float32)
+        self.workers.map_rows(
+            lambda span: lay_across(self._points, span.start, tiles[span]),
+            len(tiles),
+            tiles[0].nbytes,
+            2,
+        )
+        return tiles
+
+    def _assign_across(self, centres: Centres, labels: np.ndarray) -> None:
+        tiles, passes = self._tiles, 0.3 + len(centres.places) / 25
+        self.workers.map_rows(
+            lambda span: assign_across(self._points, tiles[span], span.start, centres, labels),
+            len(tiles),
+            tiles[0].nbytes,
+            passes,
+        )
+
+    def new_bounds(self, centres: int, will_move: bool = True) -> Bounds:
+        labels, each = np.zeros(self.count + LANES, np.int32), _NO_TABLE
+        if self._is_narrow(centres):
+            return Bounds(labels, np.empty(0), np.empty(0), each)
         pays = not self._is_sparse and self.width >= _EACH_WIDTH and centres >= _EACH_CENTRES
-        if pays and 4 * self.count * centres <= self.rows.nbytes + _EACH_BYTES:
+        if pays and will_move and 4 * self.count * centres <= self.rows.nbytes + _EACH_BYTES:
             each = np.zeros((self.count, centres), np.float32)
         return Bounds(labels, np.full(self.count, np.inf), np.zeros(self.count), each)
 
@@ -130,6 +158,9 @@ class Cloud:
     ) -> np.ndarray:
         """The labels, after bringing `bounds` up to date."""
         centres, share = self._centres(places), 1 if drifts is None else 0.4
+        if not len(bounds.upper):
+            self._assign_across(centres, bounds.labels)
+            return bounds.labels[: self.count]
         kernel = kernels.assign
         if drifts is None:
             drifts = np.zeros((len(places), 2))
@@ -145,7 +176,7 @@ class Cloud:
             kernel(self._points, (span.start, span.stop), centres, drifts, room, bounds)
 
         self._map(run, centres, share)
-        return bounds.labels
+        return bounds.labels[: self.count]
 
     def seeds(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
         return dense_rows(self.rows, self.seed_rows(count, weights, random))
