@@ -172,6 +172,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
                 stacklevel=4,
             )
         if report:
+            if not found.iterations:  # callbacks may count on one step, as in scikit-learn
+                watcher(self.coef_, self.intercept_)
             report.finish()
         return self
 

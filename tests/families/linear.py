@@ -48,7 +48,6 @@ _REASONS = {
         "test_liblinear_dual_random_state[*",
         "test_liblinear_multiclass_raises[LogisticRegression]",
         "test_liblinear_with_large_values",
-        "test_logistic_regression_callback_support[0]",
         "test_logistic_regression_callback_support_warning",
         "test_max_iter[*",
         "test_newton_cholesky_fallback_to_lbfgs",

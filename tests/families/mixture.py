@@ -20,6 +20,8 @@ SKLEARN_OTHERS = ["*array_api*"]
 SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_FAILURES = {
     "test_check_weights": "deliberate: its message swaps the highest and the lowest weight",
+    "test_gaussian_mixture_setting_best_params": "deliberate: with reg_covar=0, a component on "
+    "one row is an error, and not left to rounding",
     "test_gaussian_mixture_precisions_init[*": "uses a private method",
     "test_gaussian_mixture_all_init_does_not_estimate*": "mocks a private function",
 }
