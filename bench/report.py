@@ -7,6 +7,21 @@ from bench.judge import fastest_peer
 from bench.timing import OURS
 
 DOCS = Path(__file__).parent.parent / "docs"
+HEADLINE = {
+    "KNN, CIFAR 10,000 x 1,000, uint8": "KNN, CIFAR",
+    "KNN, Fashion-MNIST 60,000 x 10,000": "KNN, Fashion-MNIST",
+    "SVC, CIFAR, uint8": "SVC, CIFAR",
+    "SVC, letter standardised": "SVC, letter",
+    "LinearSVC, 20 Newsgroups TF-IDF": "LinearSVC, 20 Newsgroups",
+    "AdaBoost, CIFAR, uint8": "AdaBoost, CIFAR",
+    "Tree, letter": "decision tree, letter",
+    "GaussianNB, CIFAR": "GaussianNB, CIFAR",
+    "MultinomialNB, 20 Newsgroups TF-IDF": "MultinomialNB, 20 Newsgroups",
+    "Logistic, CIFAR standardised, C = 0.001": "logistic, CIFAR",
+    "MLP, 10 epochs, Fashion-MNIST 10,000": "MLP, Fashion-MNIST",
+    "KMeans, 256 centres, 20 steps, 768 ReLU features": "KMeans, 256 centres",
+    "GaussianMixture, 26 full, 20 steps, letter": "GaussianMixture, letter",
+}
 HEADER = (
     "| race | fastclf | fastest peer | its time | ratio | target | accuracy, ours / peer's "
     "| MB, ours / peer's |\n|---|--:|---|--:|--:|--:|--:|--:|"
@@ -48,10 +63,12 @@ def table(run):
     return "\n".join(lines)
 
 
-def draw(run, path):
+def draw(run, path, only=None):
+    """`only` maps the races to show to their titles."""
     from matplotlib.figure import Figure
 
     races = {name: record for name, record in run["races"].items() if ratio(record)}
+    races = {title: races[name] for name, title in only.items() if name in races} if only else races
     ratios, targets = [*map(ratio, races.values())], [r["target"] for r in races.values()]
     figure = Figure((10, 1.3 + 0.24 * len(races)), layout="constrained")
     ax = figure.subplots()
@@ -79,3 +96,4 @@ def write_docs(run):
     replace_section("results", table(run))
     if any(map(ratio, run["races"].values())):
         draw(run, DOCS / "performance.png")
+        draw(run, DOCS / "headline.png", HEADLINE)

@@ -117,7 +117,8 @@ def _measure(library, pattern, folder):
                 estimator = _estimator(model, library)
                 for call, run in _calls(estimator, given, library, folder):
                     times[f"{name} | {call}"] = _seconds(run, library == OURS)
-                if hasattr(estimator, "classes_"):
+                # After a few epochs, accuracy is mostly the luck of the order.
+                if hasattr(estimator, "classes_") and "max_iter" not in model.parameters:
                     times[f"{name} | accuracy"] = estimator.score(
                         given.Q[:2000], given.truth[:2000]
                     )

@@ -133,7 +133,7 @@ def _is_header(source: Source, first: Row, below: list[list[str]]) -> bool:
     if not named and not plain:
         if hints and not hints.names and len(below) < 20:
             return False
-        if odd != usual or (not odd and (len(below) < 20 or source.names)):
+        if odd != usual or (not odd and len(below) < 20):
             return odd >= usual
     else:
         counted = [cell for cell in cells if cell.isdecimal()]
@@ -168,7 +168,7 @@ def _start(source: Source, rows: list[Row]) -> tuple[int, bool]:
     if hints and hints.names and reading.header is not False:
         names = {*map(plain_name, hints.names)}
         for at, row in enumerate(top):
-            is_likely = at <= start or not all(name.isdecimal() for name in names)
+            is_likely = at <= start or sum(not name.isdecimal() for name in names) > 1
             if is_likely and names <= {*map(plain_name, row.cells)}:
                 return at, True
     is_header, first = reading.header, rows[start]

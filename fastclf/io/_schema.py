@@ -64,14 +64,10 @@ class Schema(NamedTuple):
         rest: Sequence[int] = range(stop)
         if any(j < stop and role != "numeric" for j, role in roles.items()):
             rest = [j for j in rest if roles.get(j, "numeric") == "numeric"]
-        with source.blaming():
-            found = (
-                rest
-                if "categorical" in everything
-                else []
-                if everything
-                else source.category_columns(rest)
-            )
+        found = rest if "categorical" in everything else []
+        if not everything:
+            with source.blaming():
+                found = source.category_columns(rest)
         categories = {j for j in found if j not in roles}
         numbers = _compact([j for j in rest if j not in categories] if categories else rest)
         categories |= {j for j, role in roles.items() if role == "categorical"}
@@ -80,14 +76,8 @@ class Schema(NamedTuple):
         schema = cls(source.names, source.width, at, numbers, sorted(categories), texts, facts)
         if not schema.features:
             raise source.error("it has no column besides the label. Is --sep needed?")
-        if twice := [
-            name
-            for name, count in Counter(map(plain_name, schema.feature_names)).items()
-            if count > 1
-        ]:
-            exact = Counter(schema.feature_names).most_common(1)[0]
-            if exact[1] > 1:
-                raise source.error(f"more than one column is named {listed(twice)}. Rename them.")
+        if twice := [name for name, count in Counter(schema.feature_names).items() if count > 1]:
+            raise source.error(f"more than one column is named {listed(twice)}. Rename them.")
         return schema
 
     @property
