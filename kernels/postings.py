@@ -6,7 +6,7 @@ is measured by `distance`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,6 +76,16 @@ class Pairs(NamedTuple):
     slots: np.ndarray  # (LANES,) scratch
 
 
+@inlined
+def _next_slot(slots: np.ndarray, feature: int, whole: int, length: int) -> tuple[Any, int]:
+    """Where a feature goes, and the length in use after that."""
+    if feature >= whole:
+        return np.uint64(length), length + 1
+    slot = slots[feature & (LANES - 1)]
+    slots[feature & (LANES - 1)] = slot + LANES
+    return np.uint64(slot), larger(length, (slot & -LANES) + LANES)
+
+
 @subroutine
 def _measure(pairs: Pairs, query: int, row: int) -> float:
     """Close the gaps between entries, keeping each in its lane, so the sum is the dense one."""
@@ -86,20 +96,18 @@ def _measure(pairs: Pairs, query: int, row: int) -> float:
     for lane in range(LANES):
         slots[lane] = lane
     length = 0
-    while i < i_stop or j < j_stop:
-        own = np.int64(queries.indices[i]) if i < i_stop else pairs.width
-        other = np.int64(rows.indices[j]) if j < j_stop else pairs.width
-        feature = smaller(own, other)
-        if feature < whole:
-            slot = slots[feature & (LANES - 1)]
-            slots[feature & (LANES - 1)] = slot + LANES
-            length = larger(length, (slot & -LANES) + LANES)
-        else:
-            slot, length = length, length + 1
-        if own == feature:
-            a[slot], i = queries.values[i], i + 1
-        if other == feature:
-            b[slot], j = rows.values[j], j + 1
+    while i < i_stop and j < j_stop:  # without a branch on which comes first, which is a toss-up
+        own, other = np.int64(queries.indices[np.uint64(i)]), np.int64(rows.indices[np.uint64(j)])
+        slot, length = _next_slot(slots, smaller(own, other), whole, length)
+        a[slot] = queries.values[np.uint64(i)] * (own <= other)
+        b[slot] = rows.values[np.uint64(j)] * (other <= own)
+        i, j = i + (own <= other), j + (other <= own)
+    for at in range(i, i_stop):
+        slot, length = _next_slot(slots, np.int64(queries.indices[at]), whole, length)
+        a[slot] = queries.values[at]
+    for at in range(j, j_stop):
+        slot, length = _next_slot(slots, np.int64(rows.indices[at]), whole, length)
+        b[slot] = rows.values[at]
     found = distance(pairs.metric, a[:length], b[:length])
     for slot in range(length):
         a[slot] = b[slot] = 0.0

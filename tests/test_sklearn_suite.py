@@ -6,12 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import sklearn
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 from families import FAMILIES, SUBJECTS
 
 
+@pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="the cases are listed for scikit-learn 1.9"
+)
 @pytest.mark.parametrize("family", [name for name in FAMILIES if FAMILIES[name].SKLEARN_MODULES])
 def test_installed_test_modules(family, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "sklearn_swap", "--family", family]

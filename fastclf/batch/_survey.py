@@ -83,7 +83,7 @@ class Survey:
             values, title = pa.array([*counts], pa.string()), source.title(j)
             is_number = matches(values, NUMBER_LIKE)
             if (
-                source.unit == "B"
+                source.guesses_kinds
                 and is_number.any()
                 and not is_number.all()
                 and are_numbers(values, [*counts.values()])

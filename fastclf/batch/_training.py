@@ -89,6 +89,17 @@ class Lesson:
         return Model.of(self.estimator, classes, self._schema, self._preparation)
 
 
+def _regrouped(parts: Iterable[Records], rows: int) -> Iterator[Records]:
+    """Joined until each has so many rows."""
+    waiting: list[Records] = []
+    for part in parts:
+        waiting.append(part)
+        if sum(own.length for own in waiting) >= rows:
+            yield Records.joined(waiting)
+    if waiting:
+        yield Records.joined(waiting)
+
+
 def _shuffled(parts: Iterable[Records], piles: int, epochs: int) -> Iterator[Records]:
     """All rows in a new random order for each epoch, by way of piles on disk.
 
@@ -130,10 +141,9 @@ def _train_in_chunks(
             "training", lesson, max(1, min(file.request.rows, _PILE_BYTES // 4 // row_bytes))
         )
     else:
-        chunks = map(
-            lesson,
-            _shuffled(parts("shuffling"), 1 + survey.count * row_bytes // _PILE_BYTES, epochs),
-        )
+        piles = 1 + survey.count * row_bytes // _PILE_BYTES
+        groups = _regrouped(parts("shuffling"), survey.count // piles)  # each writes to every pile
+        chunks = map(lesson, _shuffled(groups, piles, epochs))
     for X, y in chunks:
         lesson.estimator.partial_fit(X, y, classes=np.arange(len(lesson.classes)))
     return lesson.model()
@@ -187,8 +197,10 @@ def train(
     lesson = Lesson(estimator, survey, file.request.schema, scale)
     X, y = lesson(records)
     del records
-    shown = {"verbose": True} if verbose and "verbose" in estimator.get_params() else {}
-    lesson.estimator.set_params(**shown).fit(X, y)
-    lesson.estimator.set_params(**{name: getattr(estimator, name) for name in shown})
+    shows_bars = verbose and "verbose" in estimator.get_params()
+    lesson.estimator.set_params(**{"verbose": True} if shows_bars else {}).fit(X, y)
+    for own in (lesson.estimator, getattr(lesson.estimator, "estimator_", None)) * shows_bars:
+        if hasattr(own, "verbose"):  # later runs may have no terminal
+            own.verbose = False  # type: ignore[union-attr]
     lesson.estimator.predict(X[:1])  # some parameters fail only now, such as too many neighbours
     return lesson.model()

@@ -28,7 +28,8 @@ def is_learner(value: Any) -> bool:
 def as_own_tree(estimator: Any) -> DecisionTreeClassifier | None:
     """A new fastclf tree that is set like `estimator`, or a stump for None.
 
-    None for any other classifier, and for a subclass of a tree, which may fit in its own way.
+    None for any other classifier, for a subclass of a tree, which may fit in its own way, and for
+    a tree that uses a parameter of a later scikit-learn.
     """
     if estimator is None:
         return DecisionTreeClassifier(max_depth=1)
@@ -36,7 +37,11 @@ def as_own_tree(estimator: Any) -> DecisionTreeClassifier | None:
     if kind is DecisionTreeClassifier or (
         kind.__module__.startswith("sklearn.tree.") and kind.__name__ in _SKLEARN_TREES
     ):
-        tree = DecisionTreeClassifier(**estimator.get_params(deep=False))
+        given, defaults = estimator.get_params(deep=False), kind().get_params(deep=False)
+        newer = given.keys() - DecisionTreeClassifier._rules.keys()
+        if not all(np.array_equal(given[name], defaults[name]) for name in newer):
+            return None
+        tree = DecisionTreeClassifier(**{name: given[name] for name in given.keys() - newer})
         tree._check_parameters()
         return tree
     return None

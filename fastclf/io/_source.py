@@ -76,6 +76,7 @@ class Source:
     has_own_label = False
     size: float | None = None  # for progress bars
     unit = "row"
+    guesses_kinds = False  # from the first rows, so that later ones may prove it wrong
 
     def __init__(self, name: str, reading: Reading, hints: Hints | None) -> None:
         self.name, self.reading, self.hints = name, reading, hints

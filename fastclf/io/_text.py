@@ -33,7 +33,7 @@ _GAP_KEYS = np.array([int.from_bytes(gap.encode()) for gap in NUMBER_GAPS])
 
 
 class TextSource(Columnar):
-    unit = "B"
+    unit, guesses_kinds = "B", True
 
     def open(self, data: Stored) -> None:
         self._stored, (text, self._head, self._is_whole) = data, open_text(self, data)

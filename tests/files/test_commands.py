@@ -211,6 +211,13 @@ def test_unlikely_columns_are_questioned(table, command):
     command("train nb - -o m", "line 3: it has no label", "a,y\n1,p\n2,\n")
 
 
+def test_a_model_trained_on_a_terminal_is_quiet_later(table, capsys):
+    model = batch.train("transductive-svc", table, verbose=True)
+    assert "reading" in capsys.readouterr().err
+    model.predict(table)
+    assert capsys.readouterr().err == ""
+
+
 def test_parameters_that_name_labels(table):
     model = batch.train("logistic", table, parameters={"class_weight": {"NA": 0}}, scale=True)
     assert model.classes_.tolist() == ["tulip", "玫瑰"]

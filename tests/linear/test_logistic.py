@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 from sklearn import linear_model as theirs
+from sklearn.callback import FitCallback
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -142,7 +143,7 @@ def test_threads_change_no_bit(form, monkeypatch):
 
 
 def test_a_callback_sees_each_step_and_can_end_the_fit():
-    class Impatient:
+    class Impatient(FitCallback):
         scores = ()
 
         def setup(self, estimator, context): ...
