@@ -105,7 +105,8 @@ class Survey:
         count, title = len(self._labels), self._source.title(column)
         has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", str(v)) for v in self._labels)
         are_too_many = count > max(4 if has_fractions else 20, self._labels.total() / 2)
-        if count == 1 or (are_too_many and column not in self._trusted):
+        is_quantity = has_fractions and count > 10 * _FEW_VALUES
+        if count == 1 or is_quantity or (are_too_many and column not in self._trusted):
             raise self._source.error(
                 f"{title} has {count:,} different value{'s' * (count > 1)} in {self.count:,} "
                 "rows, so it is hardly the label. Name that with --label."
