@@ -96,7 +96,7 @@ def _rounded(digits: int, power: int) -> float:
 @inlined
 def _digits(text: np.ndarray, at: Any, total: int) -> tuple[Any, int]:
     while np.uint8(text[at] - _ZERO) < 10:
-        total, at = total * 10 + (np.int64(text[at]) - _ZERO), at + _ONE
+        total, at = total * 10 + (int(np.int64(text[at])) - _ZERO), at + _ONE
     return at, total
 
 
@@ -111,7 +111,7 @@ def _number(text: np.ndarray, at: Any, decimal: int) -> tuple[Any, float]:
     if text[at] == decimal:
         fraction = at + _ONE
         at, digits = _digits(text, fraction, digits)
-        power = -np.int64(at - fraction)
+        power = -int(np.int64(at - fraction))
         count -= power
     if count > _MOST_DIGITS:
         while text[first] == _ZERO or text[first] == decimal:

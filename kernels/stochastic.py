@@ -152,7 +152,7 @@ def descend(
         if stop[0]:
             return
         prefetch_row(table, order[smaller(k + 2, len(order) - 1)])
-        coming = np.int64(order[smaller(k + 8, len(order) - 1)])
+        coming = int(np.int64(order[smaller(k + 8, len(order) - 1)]))
         prefetch_start(table, coming)
         prefetch(stream.codes, coming)
         prefetch(stream.weights, coming)

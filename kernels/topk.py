@@ -115,8 +115,8 @@ def _sort_by_buckets(distances: np.ndarray, rows: np.ndarray, spare: Best) -> bo
         crowding, ends[bucket] = crowding + ends[bucket], ends[bucket] + 1
     if crowding > _MOST_CROWDING * size:
         return False
-    for bucket in range(size):
-        ends[bucket], total = total, total + ends[bucket]
+    for at in range(size):
+        ends[at], total = total, total + ends[at]
     dealt, dealt_rows = spare.distances[0], spare.rows[0]
     for slot in range(size):
         bucket = np.uint64((distances[slot] - low) * scale)

@@ -100,7 +100,7 @@ def test_fuzzy_steps(width, count, m, seed):
         np.random.default_rng(seed).dirichlet(np.ones(count), 301),
     )
     model = FuzzyCMeans(count, m, init=start, max_iter=5, tol=0).fit(X + 1e6)
-    centres, memberships, objective = fuzzy_steps(X, start, m, model.n_iter_)
+    centres, memberships, objective = fuzzy_steps(X + 1e6 - 1e6, start, m, model.n_iter_)
     assert_allclose(model.cluster_centers_ - 1e6, centres, atol=1e-7)
     assert_allclose(model.memberships_, memberships, atol=1e-5)
     assert_allclose(model.predict_proba(X + 1e6), memberships, atol=1e-5)
