@@ -1,6 +1,5 @@
 """Classifying files into files."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from fastclf._core.workers import Workers
 from fastclf.batch._answers import Order, write_predictions
 from fastclf.batch._model import as_model
 from fastclf.batch._parts import has_parts, predict_in_parts
+from fastclf.io._formats import is_path
 from fastclf.io._output import ending_of, refuse_overwriting
 from fastclf.io._schema import Column
 from fastclf.io._source import DataError, Reading
@@ -48,7 +48,7 @@ def predict(
     **reading
         As for `fastclf.io.read`.
     """
-    is_list = isinstance(data, list | tuple) and all(isinstance(d, str | os.PathLike) for d in data)
+    is_list = isinstance(data, list | tuple) and all(map(is_path, data))
     inputs, order = [*data] if is_list else [data], Order(proba, keep, label, Reading(**reading))
     if not inputs:
         raise ValueError("There is no file to classify.")

@@ -25,10 +25,10 @@ _FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _SIGNED_NUMBER = r"^ *[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
-def _escaped(cells: pa.Array, sep: str) -> pa.Array:
+def _escaped(cells: pa.Array) -> pa.Array:
     """As CSV cells. A quote mark before a formula keeps it text in a spreadsheet."""
     if pa.types.is_dictionary(cells.type):
-        return _escaped(cells.dictionary, sep).take(cells.indices).fill_null("")
+        return _escaped(cells.dictionary).take(cells.indices).fill_null("")
     text = cells.cast(pa.string()).fill_null("")
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return text
@@ -44,10 +44,10 @@ def _escaped(cells: pa.Array, sep: str) -> pa.Array:
 
 def _lines(columns: list[pa.Array], sep: str) -> pa.Buffer:
     if len(columns) == 1 and pa.types.is_dictionary(columns[0].type):
-        ended = pc.binary_join_element_wise(_escaped(columns[0].dictionary, sep), "\n", "")
+        ended = pc.binary_join_element_wise(_escaped(columns[0].dictionary), "\n", "")
         lines = ended.take(columns[0].indices)
     else:
-        parts = [part for column in columns for part in (_escaped(column, sep), sep)]
+        parts = [part for column in columns for part in (_escaped(column), sep)]
         lines = pc.binary_join_element_wise(*parts[:-1], "\n", "")
     return lines.buffers()[2][: int(np.frombuffer(lines.buffers()[1], np.int32)[len(lines)])]
 
