@@ -63,6 +63,13 @@ def reach(metric: Metric, distance: float) -> float:
     return distance * metric.stretch
 
 
+@inlined
+def sum_within(metric: Metric, squared: bool, distance: float) -> float:
+    """As `reach`, for filters that compare sums and take no root."""
+    far = reach(metric, distance)
+    return far * far + 1e-300 if squared else far
+
+
 def _summed(update: Callable[..., Value], largest: bool = False) -> Any:
     """A function of two 1-D arrays, and any more of `update`'s arguments, that sums over them."""
 
@@ -139,8 +146,8 @@ def _rescaled_norm(a: np.ndarray, b: np.ndarray, p: float) -> float:
 
 
 def _euclidean(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
-    total = _squared_gaps(a, b)
-    return math.sqrt(total) if SMALLEST_SUM < total < LARGEST_SUM else _rescaled_norm(a, b, 2.0)
+    found: float = from_sum(metric, _squared_gaps(a, b))
+    return _rescaled_norm(a, b, 2.0) if math.isnan(found) else found
 
 
 def _cosine(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
@@ -174,6 +181,20 @@ def _distance_for(metric: Any, a: Any, b: Any) -> Any:
         Chebyshev: lambda metric, a, b: _largest_gap(a, b),
         Minkowski: _minkowski,
     }[metric.instance_class]
+
+
+def from_sum(metric: Metric, total: float) -> Any:
+    """The distance, from a sum in the filter's norm and in the order above; NaN if unknown."""
+
+
+@by_type(from_sum)
+def _from_sum_for(metric: Any, total: Any) -> Any:
+    if metric.instance_class is Euclidean:
+        return lambda metric, total: (
+            math.sqrt(total) if SMALLEST_SUM < total < LARGEST_SUM else np.nan
+        )
+    is_the_sum = metric.instance_class in (SquaredEuclidean, Manhattan, Chebyshev)
+    return lambda metric, total: total if is_the_sum else np.nan
 
 
 @kernel

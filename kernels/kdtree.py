@@ -3,8 +3,8 @@
 The tree is complete: node i has children 2i and 2i + 1, and the root is 1. Nodes split at a
 sampled median of (value, position), which halves them even when most values are equal, and
 splits are stable, so equal points stay in the order of their rows. Points are stored feature by
-feature, so that a leaf is compared in vectors. Like a tile, the tree only filters: what passes
-is measured by `distance`.
+feature, so that a leaf is compared in vectors. Rows this narrow are summed left to right, so a
+leaf's sums are those of `distance`.
 """
 
 import math
@@ -14,10 +14,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.distances import Metric, distance, reach
+from fastclf.kernels.distances import Metric, distance, from_sum, sum_within
 from fastclf.kernels.jit import inlined, kernel
+from fastclf.kernels.ordering import is_after
 from fastclf.kernels.tiles import add_gap, add_squared_gap, keep_largest_gap
-from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer
+from fastclf.kernels.topk import Best, Groups, is_hidden, offer_tray
 from fastclf.kernels.vectors import F64, I64, Emitter, Value, emitted, larger, lowest_bit, smaller
 
 LEAF_LANES = 16  # points are padded by this many, so that the last leaf can be read in vectors
@@ -143,11 +144,11 @@ def find_leaves(tree: Tree, queries: np.ndarray, out: np.ndarray) -> None:
             out[query] = 2 * out[query] + (value > tree.split_values[node])
 
 
-@emitted(types.int64)
-def _within(
-    emit: Emitter, kinds: Any, points: Value, first: Value, query: Value, norm: Value, limit: Value
-) -> Value:
-    """A bit for each of LEAF_LANES points from `first`, set if its sum is within the limit."""
+@emitted(types.void)
+def _sum_leaf(
+    emit: Emitter, kinds: Any, points: Value, first: Value, query: Value, norm: Value, out: Value
+) -> None:
+    """The sums of LEAF_LANES points from `first`."""
     build, sums_type = emit.ir, ir.VectorType(F64, LEAF_LANES)
     stored = ir.VectorType(emit.context.get_data_type(kinds[0].dtype), LEAF_LANES)
     sums = [sums_type(None)]
@@ -162,19 +163,20 @@ def _within(
         in_use = build.fcmp_ordered("==", norm, F64(order))
         steps = build.select(in_use, emit.length(kinds[2], query), I64(0))
         sums = emit.fold(I64(0), steps, 1, sums, step)
-    passing = build.fcmp_ordered("<=", sums[0], emit.splat(limit, LEAF_LANES))
-    return build.zext(build.bitcast(passing, ir.IntType(LEAF_LANES)), I64)
+    emit.store(emit.address(kinds[4], out), 0, sums[0])
+
+
+@emitted(types.int64)
+def _within(emit: Emitter, kinds: Any, sums: Value, limit: Value) -> Value:
+    """A bit for each sum, set if it is within the limit."""
+    sums = emit.load(emit.address(kinds[0], sums), 0, ir.VectorType(F64, LEAF_LANES))
+    passing = emit.ir.fcmp_ordered("<=", sums, emit.splat(limit, LEAF_LANES))
+    return emit.ir.zext(emit.ir.bitcast(passing, ir.IntType(LEAF_LANES)), I64)
 
 
 @inlined
 def _add(norm: float, total: float, gap: float) -> float:
     return total + gap * gap if norm == 2 else total + gap if norm == 1 else larger(total, gap)
-
-
-@inlined
-def _limit(metric: Metric, norm: float, best: Best, query: int) -> float:
-    far = reach(metric, farthest_wanted(best, query))
-    return far * far + 1e-300 if norm == 2 else far
 
 
 class Walk(NamedTuple):
@@ -184,6 +186,7 @@ class Walk(NamedTuple):
     nodes: np.ndarray  # stack
     bounds: np.ndarray  # stack
     point: np.ndarray  # (feature,) scratch
+    sums: np.ndarray  # (LEAF_LANES,) scratch
 
 
 @kernel
@@ -198,10 +201,10 @@ def search_tree(
     stop_flag: np.ndarray,
 ) -> None:
     """Answer float64 queries in the given order."""
-    metric, norm, point = walk.metric, walk.norm, walk.point
+    metric, norm, point, sums = walk.metric, walk.norm, walk.point, walk.sums
     for query in order:
         own, budget = queries[query], walk.budget
-        limit = _limit(metric, norm, best, query)
+        limit = sum_within(metric, norm == 2, best.farthest[query])
         walk.nodes[0], walk.bounds[0], depth = 1, 0.0, 1
         while depth and budget >= 0 and not stop_flag[0]:
             depth -= 1
@@ -225,21 +228,25 @@ def search_tree(
                 depth += 1
             first, stop = tree.spans[node, 0], tree.spans[node, 1]
             while first < stop:
-                mask = _within(tree.points, first, own, norm, limit)
-                mask &= (1 << smaller(stop - first, LEAF_LANES)) - 1
-                budget -= LEAF_LANES
+                _sum_leaf(tree.points, first, own, norm, sums)
+                mask = _within(sums, limit) & (1 << smaller(stop - first, LEAF_LANES)) - 1
+                budget, size = budget - LEAF_LANES, 0
                 while mask:
-                    position = np.uint64(first + lowest_bit(mask))
+                    lane = lowest_bit(mask)
                     mask &= mask - 1
-                    row = np.int64(tree.rows[position])
-                    if is_hidden(groups, query, row):
-                        continue
-                    for j in range(len(own)):
-                        point[j] = tree.points[j, position]
-                    if offer(best, query, distance(metric, own, point), row):
-                        limit = _limit(metric, norm, best, query)
-                        mask &= _within(tree.points, first, own, norm, limit)
-                    elif one_point:  # the copies that follow have higher rows
-                        mask, stop = 0, first
+                    position = np.uint64(first + lane)
+                    found, row = from_sum(metric, sums[np.uint64(lane)]), tree.rows[position]
+                    if math.isnan(found):
+                        for j in range(len(own)):
+                            point[j] = tree.points[j, position]
+                        found = distance(metric, own, point)
+                    best.tray[0][np.uint64(size)], best.tray[1][np.uint64(size)] = found, row
+                    size += not is_hidden(groups, query, row)
+                if size:
+                    offer_tray(best, query, size)
+                    farthest, last_row = best.farthest[query], best.last_rows[query]
+                    limit = sum_within(metric, norm == 2, farthest)
+                    if one_point and is_after(found, row, farthest, last_row):
+                        break  # the copies that follow have higher rows
                 first += LEAF_LANES
         abandoned[query] = depth > 0

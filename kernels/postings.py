@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.distances import LANES, Metric, distance, reach
+from fastclf.kernels.distances import LANES, Metric, distance, sum_within
 from fastclf.kernels.jit import inlined, kernel, subroutine
-from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
+from fastclf.kernels.ordering import about_the_kth
+from fastclf.kernels.topk import Best, Groups, is_hidden, offer, tighten
 from fastclf.kernels.vectors import larger, smaller
 
 
@@ -72,7 +73,7 @@ class Pairs(NamedTuple):
     queries: Lines
     rows: Lines
     width: int
-    dense: np.ndarray  # (2, room for LANES times the longest pair's entries) zeros
+    dense: np.ndarray  # ([query, row, unused], LANES times the longest pair's entries) zeros
     slots: np.ndarray  # (LANES,) scratch
 
 
@@ -99,8 +100,8 @@ def _measure(pairs: Pairs, query: int, row: int) -> float:
     while i < i_stop and j < j_stop:  # without a branch on which comes first, which is a toss-up
         own, other = np.int64(queries.indices[np.uint64(i)]), np.int64(rows.indices[np.uint64(j)])
         slot, length = _next_slot(slots, smaller(own, other), whole, length)
-        a[slot] = queries.values[np.uint64(i)] * (own <= other)
-        b[slot] = rows.values[np.uint64(j)] * (other <= own)
+        a[slot], b[slot] = queries.values[np.uint64(i)], rows.values[np.uint64(j)]
+        pairs.dense[np.uint64((own <= other) + (own == other)), slot] = 0.0  # the later one
         i, j = i + (own <= other), j + (other <= own)
     for at in range(i, i_stop):
         slot, length = _next_slot(slots, np.int64(queries.indices[at]), whole, length)
@@ -130,13 +131,7 @@ class Sizes(NamedTuple):
     of_row: np.ndarray
     squared: bool
     unit_rows: bool  # the cosine, which is exactly 1 without an overlap
-    lowest: np.ndarray  # (k,) scratch; empty with radii
-
-
-@inlined
-def _limit(metric: Metric, sizes: Sizes, best: Best, query: int) -> float:
-    far = reach(metric, farthest_wanted(best, query))
-    return far * far + 1e-300 if sizes.squared else far
+    bounds: np.ndarray  # (row,) scratch
 
 
 @kernel
@@ -150,21 +145,23 @@ def offer_overlaps(
     stop: np.ndarray,
 ) -> None:
     """Measure the rows with the k lowest bounds, then all that are still within reach."""
-    lowest = sizes.lowest
+    bounds, piles = sizes.bounds, smaller(len(sizes.bounds), 256 + 8 * best.k)
     for query in range(first, first + len(overlaps)):
-        shared, own = overlaps[query - first], sizes.of_query[query]
-        cutoff = np.inf
-        if len(lowest):
-            for slot in range(len(lowest)):
-                lowest[slot] = np.inf
-            for row in range(len(shared)):
-                bound = own + sizes.of_row[row] - 2 * shared[row]
-                if bound < cutoff and not is_hidden(groups, query, row):
-                    replace_largest(lowest, bound)
-                    cutoff = lowest[0]
-        limit = _limit(pairs.metric, sizes, best, query)
+        shared, own, cutoff = overlaps[query - first], sizes.of_query[query], np.inf
+        if best.k:  # The least of each pile are fewer to choose from, and nearly as low.
+            for pile in range(piles):
+                bounds[pile] = np.inf
+            for start in range(0, len(shared), piles):
+                of_row, part = sizes.of_row[start:], shared[start : start + piles]
+                for i in range(len(part)):
+                    bounds[i] = smaller(own + of_row[i] - 2 * part[i], bounds[i])
+            cutoff = about_the_kth(bounds[:piles], best.k + len(groups.of_row[:1]))
         for is_late in (False, True):
-            highest = limit if is_late else smaller(limit, cutoff)
+            tighten(best, query)
+            highest = np.inf if is_late else cutoff
+            highest = smaller(
+                sum_within(pairs.metric, sizes.squared, best.farthest[query]), highest
+            )
             for row in range(len(shared)):
                 bound = own + sizes.of_row[row] - 2 * shared[row]
                 if bound > highest or (bound > cutoff) != is_late or is_hidden(groups, query, row):
@@ -172,6 +169,6 @@ def offer_overlaps(
                 if stop[0]:
                     return
                 apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
-                if offer(best, query, 1.0 if apart else _measure(pairs, query, row), row):
-                    limit = _limit(pairs.metric, sizes, best, query)
-                    highest = smaller(highest, limit)
+                offer(best, query, 1.0 if apart else _measure(pairs, query, row), row)
+                limit = sum_within(pairs.metric, sizes.squared, best.farthest[query])
+                highest = smaller(highest, limit)

@@ -9,7 +9,7 @@ Bounds and limits are in the filter's norm, times the source's scale.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,14 +25,17 @@ from fastclf.kernels.codes import (
 )
 from fastclf.kernels.distances import Metric, distance, reach
 from fastclf.kernels.jit import inlined, kernel, subroutine
+from fastclf.kernels.lines import prefetch
+from fastclf.kernels.ordering import about_the_kth
 from fastclf.kernels.sieve import CHUNK, FACTOR, OFFSET, REACH, Seeds, Sums, deal, sift
 from fastclf.kernels.tiles import STRIP_ROWS, Panels, Source, stage, sum_staged
-from fastclf.kernels.topk import Best, Groups, farthest_wanted, is_hidden, offer, replace_largest
+from fastclf.kernels.topk import TRAY, Best, Groups, is_hidden, offer_tray, tighten
 from fastclf.kernels.vectors import larger, lowest_bit, smaller
 
 OVERHEAD = 256  # what an exact measurement costs besides reading the row, in bytes read
 ABANDONED = -np.inf  # the limit of a query that has spent its budget
-_MOST_HEAPED = 32
+_LINES_AHEAD = 8  # cache lines of a row are prefetched; the hardware follows on from there
+_TRAY_BYTES = 8192  # are read between two looks at the limit
 _LARGEST_BOUND = 1e18  # its square fits float32; a limit above it lets every row through
 _ROUND_DOWN = 1 - 2.0**-22  # a bound times this is still a bound as a float32
 
@@ -55,6 +58,7 @@ class Sieve(NamedTuple):
     row_facts: np.ndarray
     squared: bool
     rounding: float  # relative error of a sum, or of the squares that it is subtracted from
+    compares_codes: bool = False  # the very ones that `review` would
 
 
 class Scratch(NamedTuple):
@@ -126,7 +130,7 @@ def scan(
                     if bound <= limits[query] != ABANDONED:
                         entry = np.uint64(counts[query])
                         lists.bounds[query, entry] = bound * _ROUND_DOWN
-                        lists.rows[query, entry] = row
+                        lists.rows[query, entry] = ~row if sieve.compares_codes else row
                         counts[query] += 1
                         longest = larger(longest, counts[query])
         if longest >= full or stop[0]:
@@ -172,7 +176,7 @@ def scan_singly(
                 if key - 2 * error <= far * far and not is_hidden(groups, query, first + i):
                     bound = math.sqrt(larger(key - error, 0.0)) - slack
                     lists.bounds[query, listed] = bound * _ROUND_DOWN
-                    lists.rows[query, listed] = first + i
+                    lists.rows[query, listed] = ~(first + i)
                     listed += 1
             lists.counts[query], longest = listed, larger(longest, listed)
         if longest >= lists.rows.shape[1] - STRIP_ROWS or stop[0]:
@@ -193,23 +197,34 @@ class Judges(NamedTuple):
 
 class Ledger(NamedTuple):
     budgets: np.ndarray  # (query,) bytes of rows left to read before the query is abandoned
-    # (query + 1, k) heaps: each query's least upper bounds, then scratch. k is 0 with radii.
-    heaps: np.ndarray
+    uppers: Best  # the least upper bounds from codes
     picks: np.ndarray  # (entry + 1,) scratch
+    query: np.ndarray  # (feature,) float64 scratch
+
+
+@inlined
+def _row_of(entry: int) -> int:
+    return larger(np.int64(entry), ~np.int64(entry))
 
 
 @subroutine
-def _about_the_kth(bounds: np.ndarray, k: int) -> float:
-    """A value that at least k bounds reach, and seldom many more. Counting vectorises."""
-    low, high = np.float32(np.inf), np.float32(-np.inf)
-    for entry in range(len(bounds)):
-        low, high = smaller(bounds[entry], low), larger(bounds[entry], high)
-    for _ in range(12):
-        middle, count = (low + high) * np.float32(0.5), np.int32(0)
-        for entry in range(len(bounds)):
-            count = np.int32(count + (bounds[entry] <= middle))
-        low, high = (middle, high) if count < k else (low, middle)
-    return np.float64(high)
+def _measure_tray(
+    metric: Metric, query: np.ndarray, rows: np.ndarray, tray: Any, size: int
+) -> None:
+    """A loop of its own, so that one row's sums overlap the last one's root."""
+    for i in range(size):
+        tray[0][i] = distance(metric, query, rows[np.uint64(tray[1][i])])
+
+
+@inlined
+def _compare_codes(judges: Judges, query: int, row: int, coming: int) -> tuple[float, float]:
+    """A lower bound in the filter's terms, and an upper bound on the distance itself."""
+    metric, own, (codes, facts) = judges.metric, judges.coded_queries, judges.coded_rows
+    product = code_product(own.codes[query], codes[row], codes[coming])
+    key, error, slack = _coded_distance(own.facts[query], facts[row], product)
+    upper = (math.sqrt(key + error) + slack) / judges.scale
+    upper *= upper * metric.per_square if metric.per_square else 1.0
+    return (math.sqrt(larger(key - error, 0.0)) - slack) * _ROUND_DOWN, upper + metric.floor
 
 
 @kernel
@@ -227,58 +242,51 @@ def review(
     There are up to four passes: by codes, then exactly, each first on the k lowest bounds and
     then on all that is left. Codes bound a distance from both sides, so they lower limits too.
     """
-    metric, scale, (codes, facts) = judges.metric, judges.scale, judges.coded_rows
-    picks, lowest, width = ledger.picks, ledger.heaps[-1], judges.rows.shape[1]
-    first_turn = 0 if len(codes) else 2
+    metric, scale, picks = judges.metric, judges.scale, ledger.picks
+    width, itemsize = judges.rows.shape[1], judges.rows.itemsize
+    per_line, lines_ahead = 64 // itemsize, smaller(width * itemsize // 64 + 1, _LINES_AHEAD)
+    lines_ahead *= best.k > 0  # a radius search lists rows in their order
+    first_turn = 0 if len(judges.coded_rows.codes) else 2
     for query in range(len(lists.counts)):
-        bounds, rows, uppers = lists.bounds[query], lists.rows[query], ledger.heaps[query]
+        bounds, rows, given = lists.bounds[query], lists.rows[query], judges.queries[query]
         count, limit, budget = lists.counts[query], lists.limits[query], ledger.budgets[query]
+        for j in range(width * (count > longer_than and first_turn + passes > 2)):
+            ledger.query[j] = given[j]
         for turn in range(first_turn, smaller(first_turn + passes, 4)):
             if count <= longer_than:
                 break
-            exactly, cutoff, picked = turn >= 2, limit, 0
-            if turn & 1 == 0 and _MOST_HEAPED < len(lowest) < count:
-                cutoff = _about_the_kth(bounds[:count], len(lowest))
-            elif turn & 1 == 0 and 0 < len(lowest) < count:
-                for slot in range(len(lowest)):
-                    lowest[slot] = np.inf
-                for entry in range(count):
-                    if (bounds[entry] < lowest[0]) & (exactly | (rows[entry] >= 0)):
-                        replace_largest(lowest, np.float64(bounds[entry]))
-                cutoff = lowest[0]
+            exactly, cutoff, picked, size = turn >= 2, limit, 0, 0
+            kept_in = best if exactly else ledger.uppers
+            cost = width * itemsize + OVERHEAD if exactly else width
+            if turn & 1 == 0 and 0 < best.k < count:
+                cutoff = about_the_kth(bounds[:count], best.k)
             for entry in range(count):
                 picks[np.uint64(picked)] = entry
                 picked += (bounds[entry] <= cutoff) & (exactly | (rows[entry] >= 0))
             for pick in range(picked):
                 entry = picks[pick]
-                if bounds[entry] > limit:
-                    continue
-                budget -= width * judges.rows.itemsize + OVERHEAD if exactly else width
-                if budget < 0 or stop[0]:
-                    limit, count = ABANDONED, 0
-                    break
-                row = larger(np.int64(rows[entry]), ~np.int64(rows[entry]))
-                farthest = np.inf
-                if exactly:
-                    found = distance(metric, judges.queries[query], judges.rows[row])
-                    offer(best, query, found, row)
-                    bounds[entry], farthest = np.nan, farthest_wanted(best, query)
-                else:
-                    coming = np.int64(rows[picks[np.uint64(smaller(pick + 1, picked - 1))]])
-                    product = code_product(
-                        judges.coded_queries.codes[query], codes[row], codes[coming]
-                    )
-                    own = judges.coded_queries.facts[query]
-                    key, error, slack = _coded_distance(own, facts[row], product)
-                    bounds[entry] = (math.sqrt(larger(key - error, 0.0)) - slack) * _ROUND_DOWN
-                    rows[entry] = ~row
-                    upper = (math.sqrt(key + error) + slack) / scale
-                    if metric.per_square:
-                        upper *= upper * metric.per_square
-                    if len(uppers) and upper < uppers[0]:
-                        replace_largest(uppers, upper + metric.floor)
-                        farthest = uppers[0]
-                limit = smaller(reach(metric, farthest) * scale, limit)
+                if bounds[entry] <= limit:
+                    row = _row_of(rows[entry])
+                    if exactly:
+                        for line in range(lines_ahead):
+                            prefetch(judges.rows, row * width + line * per_line)
+                        bounds[entry] = np.nan
+                    else:
+                        coming = _row_of(rows[picks[np.uint64(smaller(pick + 1, picked - 1))]])
+                        bounds[entry], upper = _compare_codes(judges, query, row, coming)
+                        rows[entry], kept_in.tray[0][np.uint64(size)] = ~row, upper
+                    kept_in.tray[1][np.uint64(size)], size = row, size + 1
+                if size == TRAY or size * cost > _TRAY_BYTES or pick == picked - 1:
+                    budget -= size * cost
+                    if budget < 0 or stop[0]:
+                        limit, count = ABANDONED, 0
+                        break
+                    if exactly:
+                        _measure_tray(metric, ledger.query, judges.rows, best.tray, size)
+                    offer_tray(kept_in, query, size * (exactly or best.k > 0))
+                    limit, size = smaller(reach(metric, kept_in.farthest[query]) * scale, limit), 0
+            tighten(kept_in, query)
+            limit = smaller(reach(metric, kept_in.farthest[query]) * scale, limit)
             kept = 0
             for entry in range(count):
                 bounds[np.uint64(kept)], rows[np.uint64(kept)] = bounds[entry], rows[entry]

@@ -5,24 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels.jit import inlined, kernel, subroutine
-from fastclf.kernels.vectors import larger, smaller
+from fastclf.kernels.ordering import about_the_kth, heap_sort, insert, is_after, try_to_sort
+from fastclf.kernels.vectors import smaller
 
 NO_ROW = np.iinfo(np.int64).max
+TRAY = 32
 ABSENT = -1  # the group of a row that is nobody's neighbour
-_FEWEST_DEALT, _MOST_CROWDING = 24, 16
 
 
 class Best(NamedTuple):
-    """The answers so far.
+    """The answers so far. A row is wanted if it comes before its query's (farthest, last row).
 
-    Without radii, each query has a max-heap of its k nearest, which starts as (inf, NO_ROW).
-    With radii, rows within the query's radius are appended while there is room, and all counted.
+    With room for just k, rows are kept in order. With more, they are appended, and thinned out
+    when they fill it. In a radius search, all are counted, but they are whole only if they do not.
     """
 
-    distances: np.ndarray  # (query, k)
-    rows: np.ndarray  # (query, k)
-    counts: np.ndarray  # (query,) rows offered and wanted; starts as 0
-    radii: np.ndarray  # (query,) or empty
+    distances: np.ndarray  # (query, room)
+    rows: np.ndarray  # (query, room)
+    counts: np.ndarray  # (query,)
+    farthest: np.ndarray  # (query,) starts as the radius, or inf
+    last_rows: np.ndarray  # (query,) starts as NO_ROW
+    k: int  # 0 in a radius search
+    tray: tuple[np.ndarray, np.ndarray]  # TRAY distances and rows, on their way in
 
 
 class Groups(NamedTuple):
@@ -40,140 +44,102 @@ def is_hidden(groups: Groups, query: int, row: int) -> bool:
     return group == ABSENT or group == groups.of_query[query]
 
 
-@inlined
-def farthest_wanted(best: Best, query: int) -> float:
-    return best.radii[query] if len(best.radii) else best.distances[query, 0]
-
-
-@inlined
-def _is_after(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
-
-
-@inlined
-def _sift_down(
-    distances: np.ndarray, rows: np.ndarray, slot: int, size: int, distance: float, row: int
-) -> None:
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        if child + 1 < size:
-            child += _is_after(distances[child + 1], rows[child + 1], distances[child], rows[child])
-        if not _is_after(distances[child], rows[child], distance, row):
-            break
-        distances[slot], rows[slot] = distances[child], rows[child]
-        slot = child
-    distances[slot], rows[slot] = distance, row
-
-
-@inlined
-def offer(best: Best, query: int, distance: float, row: int) -> bool:
-    """Record a row if it is wanted, and say whether it was."""
-    distances, rows = best.distances[query], best.rows[query]
-    if len(best.radii):
-        if distance > best.radii[query]:
-            return False
-        count = best.counts[query]
-        if count < len(rows):
-            distances[count], rows[count] = distance, row
-        best.counts[query] = count + 1
-    elif _is_after(distances[0], rows[0], distance, row):
-        # A heap fills from its end, as in Floyd's method: few rows then sink far.
-        best.counts[query] += 1
-        slot = larger(len(rows) - best.counts[query], 0)
-        _sift_down(distances, rows, slot, len(rows), distance, row)
-    else:
-        return False
-    return True
-
-
-@inlined
-def replace_largest(heap: np.ndarray, value: float) -> None:
-    """Put a value in place of the top of a max-heap."""
-    slot = 0
-    while 2 * slot + 1 < len(heap):
-        child = 2 * slot + 1
-        if child + 1 < len(heap):
-            child += heap[child + 1] > heap[child]
-        if heap[child] <= value:
-            break
-        heap[slot] = heap[child]
-        slot = child
-    heap[slot] = value
-
-
 @subroutine
-def _sort_by_buckets(distances: np.ndarray, rows: np.ndarray, spare: Best) -> bool:
-    """Deal the rows into as many even buckets, then mend the order. False if they crowd."""
-    size, low, high, ends = len(rows), np.inf, 0.0, spare.counts
-    for slot in range(size):
-        low, high, ends[slot] = smaller(distances[slot], low), larger(distances[slot], high), 0
-    scale, crowding, total = (size - 1) / (high - low), 0, 0
-    if not (0 < scale < np.inf and low >= 0):
-        return False
-    for slot in range(size):
-        bucket = np.uint64((distances[slot] - low) * scale)
-        crowding, ends[bucket] = crowding + ends[bucket], ends[bucket] + 1
-    if crowding > _MOST_CROWDING * size:
-        return False
-    for at in range(size):
-        ends[at], total = total, total + ends[at]
-    dealt, dealt_rows = spare.distances[0], spare.rows[0]
-    for slot in range(size):
-        bucket = np.uint64((distances[slot] - low) * scale)
-        place = np.uint64(ends[bucket])
-        dealt[place], dealt_rows[place], ends[bucket] = distances[slot], rows[slot], place + 1
-    for slot in range(size):
-        distance, row, at = dealt[slot], dealt_rows[slot], slot
-        while at and _is_after(distances[at - 1], rows[at - 1], distance, row):
-            distances[at], rows[at], at = distances[at - 1], rows[at - 1], at - 1
-        distances[at], rows[at] = distance, row
-    return True
+def tighten(best: Best, query: int) -> None:
+    """Drop most of the appended rows that cannot be among the k nearest, and want fewer."""
+    count, k, room = best.counts[query], best.k, best.rows.shape[1]
+    if not 0 < k <= count or k == room:
+        return
+    distances, rows = best.distances[query], best.rows[query]
+    farthest, last_row, kept = about_the_kth(distances[:count], k), NO_ROW, 0
+    for slot in range(count):
+        distances[np.uint64(kept)], rows[np.uint64(kept)] = distances[slot], rows[slot]
+        kept += distances[slot] <= farthest
+    if 2 * kept > k + room - TRAY:  # ties, which only the rows' order settles
+        heap_sort(distances[:kept], rows[:kept])
+        farthest, last_row, kept = distances[k - 1], rows[k - 1], k
+    best.counts[query] = kept
+    if is_after(best.farthest[query], best.last_rows[query], farthest, last_row):
+        best.farthest[query], best.last_rows[query] = farthest, last_row
+
+
+@inlined
+def offer_tray(best: Best, query: int, size: int) -> None:
+    """Record those of the tray's first rows that are wanted."""
+    own, k, (offered, offered_rows) = np.uint64(query), best.k, best.tray
+    distances, rows, count = best.distances[own], best.rows[own], best.counts[own]
+    farthest, last_row, room = best.farthest[own], best.last_rows[own], len(rows)
+    if k == room:
+        for i in range(size):
+            if is_after(farthest, last_row, offered[i], offered_rows[i]):
+                insert(distances, rows, smaller(count, k - 1), offered[i], offered_rows[i])
+                count = smaller(count + 1, k)
+                if count == k:
+                    farthest, last_row = distances[-1], rows[-1]
+        best.farthest[own], best.last_rows[own] = farthest, last_row
+    else:
+        for i in range(size):
+            slot, distance, row = np.uint64(smaller(count, room - 1)), offered[i], offered_rows[i]
+            distances[slot], rows[slot] = distance, row
+            count += is_after(farthest, last_row, distance, row)
+    best.counts[own] = count
+    if k < room < count + TRAY and k:
+        tighten(best, query)
+
+
+@inlined
+def offer(best: Best, query: int, distance: float, row: int) -> None:
+    best.tray[0][0], best.tray[1][0] = distance, row
+    offer_tray(best, query, 1)
 
 
 @kernel
-def sort_best(best: Best, spare: Best) -> None:
-    """Put each query's rows in order, nearest first. `spare` has a query's room in each array."""
+def sort_best(best: Best, by_distance: bool, spare: tuple[np.ndarray, ...]) -> None:
+    """Put each query's rows nearest first, or in their own order.
+
+    `spare` is distances, rows and tallies, as `try_to_sort` needs for a query's room.
+    """
     for query in range(len(best.rows)):
-        distances, rows = best.distances[query], best.rows[query]
-        size = len(rows)
-        if len(best.radii):
-            size = smaller(size, best.counts[query])
-        if size >= _FEWEST_DEALT and _sort_by_buckets(distances[:size], rows[:size], spare):
+        tighten(best, query)
+        size = best.counts[query]
+        distances, rows = best.distances[query][:size], best.rows[query][:size]
+        if by_distance and try_to_sort((distances, rows), (spare[0], spare[1]), spare[2]):
             continue
-        if len(best.radii):
-            for slot in range(size // 2 - 1, -1, -1):
-                _sift_down(distances, rows, slot, size, distances[slot], rows[slot])
-        for last in range(size - 1, 0, -1):
-            distance, row = distances[last], rows[last]
-            distances[last], rows[last] = distances[0], rows[0]
-            _sift_down(distances, rows, np.int64(0), last, distance, row)
+        in_order = True
+        for slot in range(1, size):
+            in_order &= rows[slot - 1] < rows[slot]
+        if not in_order and not try_to_sort((rows, distances), (spare[1], spare[0]), spare[2]):
+            heap_sort(rows, distances)
+        # Equal distances no longer crowd their bucket, because dealing keeps their order.
+        if by_distance and not try_to_sort((distances, rows), (spare[0], spare[1]), spare[2]):
+            heap_sort(distances, rows)
 
 
 @kernel
-def gather_found(best: Best, distances: np.ndarray, rows: np.ndarray) -> bool:
-    """Join the queries' lists of a radius search, and say whether each is in the rows' order."""
-    start, in_order = 0, True
+def gather_found(best: Best, distances: np.ndarray, rows: np.ndarray) -> None:
+    """Join the queries' lists. With a k, each is cut to it, or filled with (inf, NO_ROW)."""
+    start = 0
     for query in range(len(best.rows)):
-        count = best.counts[query]
+        size = best.k or best.counts[query]
+        count = smaller(size, best.counts[query])
         found_distances, found_rows = best.distances[query], best.rows[query]
         own_distances, own_rows = distances[start:], rows[start:]
         for slot in range(count):
             own_distances[slot], own_rows[slot] = found_distances[slot], found_rows[slot]
-        for slot in range(count - 1):
-            in_order &= found_rows[slot] < found_rows[slot + 1]
-        start += count
-    return in_order
+        for slot in range(count, size):
+            own_distances[slot], own_rows[slot] = np.inf, NO_ROW
+        start += size
 
 
 @kernel
 def offer_table(table: np.ndarray, first_row: int, groups: Groups, best: Best) -> None:
     """Offer table[query, j] as the distance of row first_row + j."""
     for query in range(len(table)):
-        distances, farthest = table[query], farthest_wanted(best, query)
+        distances, farthest = table[query], best.farthest[query]
         for j in range(len(distances)):
             if distances[j] <= farthest and not is_hidden(groups, query, first_row + j):
                 offer(best, query, np.float64(distances[j]), first_row + j)
-                farthest = farthest_wanted(best, query)
+                farthest = best.farthest[query]
 
 
 @kernel

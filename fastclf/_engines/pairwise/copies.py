@@ -42,7 +42,7 @@ class ThinnedIndex(Index):
         self._thin: dict[int, tuple[Index, np.ndarray] | None] = {}
         self._thinned_for(1)
         self.count, self.seconds_per_query = len(rows), self._whole.seconds_per_query
-        self.block_rows, self.block_multiple = self._whole.block_rows, self._whole.block_multiple
+        self.block_multiple = self._whole.block_multiple
 
     def _thinned_for(self, k: int) -> tuple[Index, np.ndarray] | None:
         """An index that holds the first k copies or more, and its rows, if that saves anything."""
@@ -55,6 +55,9 @@ class ThinnedIndex(Index):
 
     def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
         (self._thinned_for(k) or [self._whole])[0].prepare(n_queries, k, workers)
+
+    def block_rows_for(self, k: int) -> int:
+        return self._whole.block_rows_for(k)
 
     def bytes_per_query(self, queries: Rows) -> int:
         return self._whole.bytes_per_query(queries)

@@ -30,6 +30,7 @@ from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, So
 _NO_CODES = Coded(np.empty((0, 0), np.uint8), np.empty((0, 3)))
 
 _PANEL_BYTES = 400 << 10
+_LISTED_ROWS = 1 << 15
 _WIDEST_TILED = 1 << 18  # wider rows would make a thread's buffers too large
 _NARROWEST_JUDGED_BY_CODES = 96
 _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring this many values
@@ -112,6 +113,10 @@ class DenseIndex(Index):
             self.shortcut = Shortcut(projection.apply(self.coded, workers), projection)
             self.block_rows = max(self.block_rows, 512)
 
+    def block_rows_for(self, k: int) -> int:
+        """So few that their lists stay in cache."""
+        return min(self.block_rows, max(2 * CHUNK, _LISTED_ROWS // k // CHUNK * CHUNK))
+
     def bytes_per_query(self, queries: Rows) -> int:
         return 32 * self.width + 10 * _list_length(self.width, 0)
 
@@ -171,11 +176,12 @@ class _Block:
 
     def _by_products(self, term: type[Panels], queries: Coded, rows: Coded) -> np.ndarray:
         index, panels = self.index, pack(term, queries.codes)
-        sieve = Sieve(queries.facts, rows.facts, True, (len(panels.initial) + 12) * UNIT_ROUNDOFF)
+        rounding = (len(panels.initial) + 12) * UNIT_ROUNDOFF
+        sieve = Sieve(queries.facts, rows.facts, True, rounding, rows is index.coded)
         # About what the next rung would cost, plus what any rung must measure.
         budget = len(self.strips) * STRIP_ROWS * (index.width + 16) // 4
-        needed = 64 + 16 * self.request.best.rows.shape[1]
-        budget += needed * (index.width * index.rows.itemsize + OVERHEAD)
+        needed = 96 + self.request.wanted * (1.2 + (index.width < _NARROWEST_JUDGED_BY_CODES))
+        budget += int(needed) * (index.width * index.rows.itemsize + OVERHEAD)
         judges = self._judges(index.frame.scale, by_codes=True)
         looseness = 1 if rows is index.coded else _SHORTCUT_LOOSENESS
         return self._filter(Filter(panels, as_stored(rows.codes), sieve, looseness), judges, budget)

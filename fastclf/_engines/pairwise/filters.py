@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._engines.pairwise.packing import new_strip
-from fastclf._engines.pairwise.requests import Request
+from fastclf._engines.pairwise.requests import Request, forget, new_best
 from fastclf.kernels.codes import Coded
 from fastclf.kernels.cpu import PATH
 from fastclf.kernels.shortlist import (
@@ -24,7 +24,7 @@ from fastclf.kernels.shortlist import (
 )
 from fastclf.kernels.sieve import CHUNK, SIEVE_LANES, Seeds, Sums
 from fastclf.kernels.tiles import CODE_ZERO, STRIP_ROWS, Panels, Source
-from fastclf.kernels.topk import ABSENT, NO_ROW
+from fastclf.kernels.topk import ABSENT
 
 UNLIMITED = np.iinfo(np.int64).max
 _LISTING_COST = 1500 if PATH.bits == 512 else 700  # of a row that passes, as in `Filter.cost`
@@ -63,9 +63,10 @@ class Shortlists:
             np.full(count, np.inf),
         )
         if not request.k:
-            set_limits(judges.metric, judges.scale, request.best.radii, self._lists.limits)
-        heaps = np.full((count + 1, request.k), np.inf)
-        self._ledger = Ledger(np.full(count, budget), heaps, np.empty(room + 1, np.uint32))
+            set_limits(judges.metric, judges.scale, request.best.farthest, self._lists.limits)
+        uppers = new_best(count, request.k) if len(judges.coded_rows.codes) else request.best
+        scratch = np.empty(room + 1, np.uint32), aligned_zeros(judges.rows.shape[1:])
+        self._ledger = Ledger(np.full(count, budget), uppers, *scratch)
 
     def _review(self, longer_than: int, passes: int = 4) -> None:
         best, stop = self._request.best, self._request.workers.stop
@@ -98,10 +99,8 @@ class Shortlists:
         self._lists.bounds[:, :piles][np.inf == seeds.keys[:, :count].T] = np.nan
         self._review(0, passes=1)
         self._lists.counts.fill(0)
-        self._ledger.heaps.fill(np.inf)
-        request.best.distances.fill(np.inf)
-        request.best.rows.fill(NO_ROW)
-        request.best.counts.fill(0)
+        forget(self._ledger.uppers)
+        forget(request.best)
 
     def filter(self, by: Filter, strips: np.ndarray) -> np.ndarray:
         """Search the strips through a filter. Returns the queries that ran out of budget."""

@@ -82,5 +82,5 @@ def sized_rows(matrix: Any, measure: Measure) -> SizedRows:
 def pairs_of(queries: SizedRows, rows: SizedRows, measure: Measure, width: int) -> Pairs:
     """Each thread needs its own."""
     room = min(width, LANES * (queries.longest + rows.longest))
-    scratch = np.zeros((2, room)), np.empty(LANES, np.int64)
+    scratch = np.zeros((3, room)), np.empty(LANES, np.int64)
     return Pairs(measure.for_kernels(width), queries.given, rows.given, width, *scratch)

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers
-from fastclf.kernels.topk import NO_ROW, Best, Groups
+from fastclf.kernels.topk import NO_ROW, TRAY, Best, Groups
 
-NO_RADII = np.empty(0)
+_MOST_IN_ORDER = 20  # for a larger k, appending and thinning out is faster than inserting
 
 
 class Request(NamedTuple):
@@ -23,27 +23,45 @@ class Request(NamedTuple):
     @property
     def k(self) -> int:
         """How many rows are wanted; 0 in a radius search."""
-        return 0 if len(self.best.radii) else self.best.rows.shape[1]
+        return self.best.k
+
+    @property
+    def wanted(self) -> int:
+        """The most rows that a query is expected to find."""
+        return self.k or int(self.best.rows.shape[1])
 
     def redo(self, chosen: np.ndarray, answer: Callable[["Request"], Any]) -> None:
         """Answer the chosen queries afresh."""
-        groups, radii = self.groups, self.best.radii
+        groups = self.groups
         if len(groups.of_row):
             groups = Groups(groups.of_query[chosen], groups.of_row)
-        best = new_best(
-            len(chosen), self.best.rows.shape[1], radii[chosen] if len(radii) else radii
-        )
+        best = new_best(len(chosen), self.wanted, None if self.k else self.best.farthest[chosen])
         answer(self._replace(queries=self.queries[chosen], groups=groups, best=best))
-        for whole, part in zip(self.best[:3], best[:3], strict=True):
+        for whole, part in zip(self.best[:5], best[:5], strict=True):
             whole[chosen] = part
 
 
-def new_best(count: int, room: int, radii: np.ndarray = NO_RADII) -> Best:
-    distances, rows = np.empty((count, room)), np.empty((count, room), np.int64)
-    if not len(radii):
-        distances.fill(np.inf)
-        rows.fill(NO_ROW)
-    return Best(distances, rows, np.zeros(count, np.int64), radii)
+def new_best(count: int, wanted: int, radii: np.ndarray | None = None) -> Best:
+    """For the `wanted` nearest rows, or with room for fewer than that within the radii."""
+    k = wanted if radii is None else 0
+    shape = count, 3 * k // 2 + 2 * TRAY if k > _MOST_IN_ORDER else wanted
+    best = Best(
+        np.empty(shape),
+        np.empty(shape, np.int64),
+        np.empty(count, np.int64),
+        np.empty(count),
+        np.empty(count, np.int64),
+        k,
+        (np.empty(TRAY), np.empty(TRAY, np.int64)),
+    )
+    forget(best, np.inf if radii is None else radii)
+    return best
+
+
+def forget(best: Best, farthest: Any = np.inf) -> None:
+    best.counts.fill(0)
+    best.farthest[:] = farthest
+    best.last_rows.fill(NO_ROW)
 
 
 class Index:
@@ -54,6 +72,9 @@ class Index:
     block_rows: int = 256  # the most queries that one request should hold
     block_multiple: int = 1  # fewer queries than this take as long as this many
     can_share: bool = False  # whether `answer` honours `Request.share`
+
+    def block_rows_for(self, k: int) -> int:
+        return self.block_rows
 
     def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
         """Build whatever pays off for a search of this size."""

@@ -38,9 +38,9 @@ class Search(NamedTuple):
         self.within.prepare(len(self.queries), k, self.workers)
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
-                best = self._nearest(batch, span.start, k)
-                _check_found(best, k)
-                yield Neighbours(span, best.distances, best.rows)
+                distances, rows = self._nearest(batch, span.start, k)
+                _check_found(distances, rows)
+                yield Neighbours(span, distances, rows)
 
     def all_nearest(self, k: int, with_distances: bool = True) -> tuple[Any, np.ndarray]:
         count = len(self.queries)
@@ -58,8 +58,8 @@ class Search(NamedTuple):
         seconds = max(count, index.block_multiple / 4) * index.seconds_per_query
         seconds += count * room * 5e-8
         threads = self.workers.threads_for(seconds)
-        query_bytes = 64 * room + index.bytes_per_query(batch)
-        size = max(1, min(index.block_rows, _WORKING_BYTES // (threads * query_bytes)))
+        query_bytes = 96 * room + index.bytes_per_query(batch)
+        size = max(1, min(index.block_rows_for(room), _WORKING_BYTES // (threads * query_bytes)))
         even = -(-count // round_up(-(-count // size), threads))
         blocks = spans(count, min(size, round_up(even, index.block_multiple)))
         parts = threads // len(blocks) if index.can_share else 1
@@ -75,27 +75,27 @@ class Search(NamedTuple):
             groups = Groups(np.full(len(best.rows), -1, np.int32), groups.of_row)
         return Request(batch.read(block), groups, best, self.workers, failed)
 
-    def _nearest(self, batch: Rows, first: int, k: int) -> Best:
+    def _nearest(self, batch: Rows, first: int, k: int) -> tuple[np.ndarray, np.ndarray]:
         blocks, parts, seconds = self._blocks(batch, k)
-        answers, failed = [new_best(len(batch), k) for _ in range(parts)], set[Any]()
+        shape, failed = (parts, len(batch), k), set[Any]()
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
 
         def answer(task: tuple[slice, int]) -> None:
             block, part = task
-            best = Best(*(array[block] for array in answers[part]))
+            best = new_best(block.stop - block.start, k)
             request = self._request(batch, first, block, best, failed)
             self.within.answer(request._replace(share=slice(part, None, parts)))
-            _sort(best)
+            if best.rows.shape[1] > k:
+                _sort(best, by_distance=True)
+            gather_found(best, distances[part, block].ravel(), rows[part, block].ravel())
             self.workers.advance(len(best.rows) * (part == 0))
 
         self.workers.map(answer, [(b, part) for b in blocks for part in range(parts)], seconds)
         if parts == 1:
-            return answers[0]
-        distances, rows = (np.hstack([best[field] for best in answers]) for field in (0, 1))
+            return distances[0], rows[0]
+        distances, rows = np.hstack(list(distances)), np.hstack(list(rows))
         order = np.lexsort((rows, distances))[:, :k]
-        return answers[0]._replace(
-            distances=np.take_along_axis(distances, order, 1),
-            rows=np.take_along_axis(rows, order, 1),
-        )
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
 
     def in_radius(self, radii: np.ndarray, by_distance: bool) -> tuple[np.ndarray, ...]:
         """The distances, rows and offsets (as in CSR) of all rows within each query's radius."""
@@ -121,12 +121,12 @@ class Search(NamedTuple):
             start = block.start
             while start < block.stop and not self.workers.stop[0]:
                 room = _FIRST_RADIUS_ROOM if most < 0 else max(_LEAST_RADIUS_ROOM, 2 * most)
-                room = min(room, index.count)
+                room = min(max(room, _RADIUS_SLOTS // (block.stop - start)), index.count + 1)
                 piece = slice(start, min(start + max(1, _RADIUS_SLOTS // room), block.stop))
-                best = new_best(piece.stop - start, room, radii[piece].copy())
+                best = new_best(piece.stop - start, room, radii[piece])
                 index.answer(self._request(batch, first, piece, best, failed))
                 most = max(longest := int(best.counts.max()), most)
-                if longest <= room:
+                if longest < room:
                     pieces.append((*_in_order(best, by_distance), best.counts))
                     self.workers.advance(len(best.counts))
                     start = piece.stop
@@ -137,37 +137,24 @@ class Search(NamedTuple):
         return [piece for pieces in self.workers.map(answer, blocks, seconds) for piece in pieces]
 
 
-def _sort(best: Best) -> None:
+def _sort(best: Best, by_distance: bool) -> None:
     room = best.rows.shape[1]
-    sort_best(
-        best,
-        Best(
-            np.empty((1, room)), np.empty((1, room), np.int64), np.empty(room, np.int64), best.radii
-        ),
-    )
+    spare = np.empty(room), np.empty(room, np.int64), np.empty((2, room), np.int32)
+    sort_best(best, by_distance, spare)
 
 
 def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
     """The distances and rows found in a radius, query after query."""
-    if by_distance:
-        _sort(best)
+    _sort(best, by_distance)
     distances, rows = np.empty(total := best.counts.sum()), np.empty(total, np.int64)
-    if gather_found(best, distances, rows) or by_distance:
-        return distances, rows
-    # Each row carries its slot in its low bits, because NumPy sorts far faster than it argsorts.
-    room = int(best.counts.max())
-    filled = np.arange(room) < best.counts[:, None]
-    keys = np.where(filled, best.rows[:, :room] << 32 | np.arange(room), NO_ROW)
-    keys.sort(axis=1)
-    keys = keys[filled]
-    firsts = np.repeat(np.arange(len(filled)) * best.rows.shape[1], best.counts)
-    return best.distances.ravel()[firsts + (keys & 0xFFFFFFFF)], keys >> 32
+    gather_found(best, distances, rows)
+    return distances, rows
 
 
-def _check_found(best: Best, k: int) -> None:
-    if best.distances[:, -1].max() < np.inf:
+def _check_found(distances: np.ndarray, rows: np.ndarray) -> None:
+    if distances[:, -1].max() < np.inf:
         return
-    fewest = (best.rows != NO_ROW).sum(axis=1).min()
+    fewest, k = (rows != NO_ROW).sum(axis=1).min(), rows.shape[1]
     if fewest < k:
         raise ValueError(
             f"{k} neighbors per sample are required, but some samples have a distance to only "

@@ -36,7 +36,7 @@ class SparseIndex(Index):
         pairs = pairs_of(queries, self._rows, measure, self._width)
         own = queries.sizes * (1 - (queries.longest + self._rows.longest + 8) * 2.0**-50)
         kind = measure.norm == 2, measure.name == "cosine"
-        sizes = Sizes(own, self._row_sizes, *kind, np.empty(request.k))
+        sizes = Sizes(own, self._row_sizes, *kind, np.empty(self.count))
         renumbered = self._postings.renumbered(queries.seen)
         for span in spans(len(own), max(1, _TABLE_CELLS // self.count)):
             if stop[0]:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.buffers import aligned_zeros
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.dense import DenseIndex
 from fastclf._engines.pairwise.filters import UNLIMITED
@@ -83,9 +84,10 @@ class TreeIndex(Index):
         if self.count >= _SORTED_FROM and len(queries) > 256:
             kdtree.find_leaves(tree, wide, order)
             order = np.argsort(order)
-        budget = self.count // 12 + 64 * request.best.rows.shape[1] if self._tiles else UNLIMITED
+        budget = self.count // 12 + 64 * request.wanted if self._tiles else UNLIMITED
         stack = np.empty(64, np.int64), np.empty(64)
-        walk = Walk(self._metric, self._norm, budget, *stack, np.empty(wide.shape[1]))
+        scratch = np.empty(wide.shape[1]), aligned_zeros((LEAF_LANES,))
+        walk = Walk(self._metric, self._norm, budget, *stack, *scratch)
         abandoned = np.ones(len(queries), bool)
 
         def search(chosen: np.ndarray) -> None:
