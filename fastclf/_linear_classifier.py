@@ -1,6 +1,5 @@
 """The bases of classifiers that end in a linear layer."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,9 @@ from fastclf._core.rows import Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
 from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers
-from fastclf._engines.linear.scores import is_worth_tiles, linear_scores, tiled_answers
+from fastclf._engines.linear.scores import Finish, linear_answers, linear_scores
 from fastclf._engines.scoring import decide
 
-Finish = Callable[[np.ndarray], np.ndarray]
-_BATCH_BYTES = 1 << 26
 _FEW_ROWS = 256
 _LARGEST_SINGLE_SUM = 1e4  # rounding its terms then moves a score by under 0.001
 
@@ -30,24 +27,17 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
         tags.input_tags.sparse = True
         return tags
 
-    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
-        """Without the intercept."""
+    def _answer_batch(self, batch: Rows, finish: Finish, workers: Workers) -> np.ndarray:
         raise NotImplementedError
 
-    def _answers(self, batch: Rows, finish: Finish, workers: Workers) -> list[np.ndarray]:
-        """For consecutive parts of a batch."""
-        return [finish(np.ascontiguousarray(self._scores(batch, workers) + self.intercept_, float))]
-
     def _answer(self, X: Any, finish: Finish) -> np.ndarray:
-        """`finish` turns each batch of (row, output) scores into answers."""
-        rows, workers, answers = query_rows(self, X), self._workers(), []
-        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.classes_)))
-
-        with workers.progress(len(rows), "predicting", "row"):
-            for _, batch in rows.batches(size):
-                answers += self._answers(batch, finish, workers)
-                workers.advance(len(batch))
-        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+        """`finish` turns (row, output) scores into answers."""
+        rows, workers = query_rows(self, X), self._workers()
+        return rows.answer(
+            lambda batch: self._answer_batch(batch, finish, workers),
+            8 * len(self.classes_),
+            workers,
+        )
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A score for each class, or for the second of two."""
@@ -58,14 +48,14 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
 
         def choose(scores: np.ndarray) -> np.ndarray:
             if scores.shape[1] == 1:
-                return (scores[:, 0] > 0).view(np.uint8)
-            if len(scores) < _FEW_ROWS:
-                return scores.argmax(1)
-            decide(scores, np.zeros(scores.shape[1]), best := np.empty(len(scores), np.int32))
-            return best
+                best = scores[:, 0] > 0
+            elif len(scores) < _FEW_ROWS:
+                best = scores.argmax(1)
+            else:
+                decide(scores, np.zeros(scores.shape[1]), best := np.empty(len(scores), np.int32))
+            return self.classes_.take(best)
 
-        codes = self._answer(X, choose)
-        return self.classes_.take(codes)
+        return self._answer(X, choose)
 
 
 class LinearClassifier(ScoringClassifier):
@@ -92,15 +82,8 @@ class LinearClassifier(ScoringClassifier):
         if sp.issparse(self.coef_):
             checked_csr(self.coef_, "coef_")
 
-    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
-        return linear_scores(batch.read_unsorted(), self._weights, workers)
-
-    def _answers(self, batch: Rows, finish: Finish, workers: Workers) -> list[np.ndarray]:
-        """Many dense rows are checked, scored and decided on in one pass."""
-        if batch.is_sparse or sp.issparse(self.coef_) or not is_worth_tiles(batch.source):
-            return super()._answers(batch, finish, workers)
-        self._derive()
-        return tiled_answers(batch, self._weights, self.intercept_, finish, workers)
+    def _answer_batch(self, batch: Rows, finish: Finish, workers: Workers) -> np.ndarray:
+        return linear_answers(batch, self._weights, self.intercept_, finish, workers)
 
     def _match_precision(self, given: Rows) -> None:
         """Float32 rows give float32 weights, as in scikit-learn, unless that would move scores."""

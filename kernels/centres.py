@@ -23,11 +23,15 @@ from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted,
 
 _LANES = PATH.bits // 32
 _ROOM, _LESS = 1 + 2.0**-20, 1 - 2.0**-20  # for the rounding of bounds
+DOUBT = 64  # an estimate of a squared distance must be this many times its error
 _TILE_GAIN = 3  # how much faster a tile makes a product than a row alone
 
 
 class Points(NamedTuple):
-    """Products see a row as (row - origin) * scale; `lengths` are its length there."""
+    """Products see a row as (row - origin) * scale; `lengths` are its length there.
+
+    A length is negative until the row is first scored.
+    """
 
     rows: Any
     origin: np.ndarray
@@ -101,6 +105,10 @@ def _score_for(points: Any, *_: Any) -> Callable[..., None]:
     def dense(points: Points, members: np.ndarray, centres: Centres, room: Room) -> None:
         stage_rows(points.rows, members, points.origin, points.scales, room.staged)
         times(room.staged, centres.table, room.scores[: len(members)])
+        for k in range(len(members)):
+            if points.lengths[members[k]] < 0:
+                staged = room.staged[k][: len(points.origin)]
+                points.lengths[members[k]] = math.sqrt(_one_score(staged, staged))
 
     def sparse(points: Points, members: np.ndarray, centres: Centres, room: Room) -> None:
         (starts, indices, values), sums, last = points.rows, room.sums, len(centres.table) - 1
@@ -111,6 +119,9 @@ def _score_for(points: Any, *_: Any) -> Callable[..., None]:
             add_lookups(centres.table, indices[start:stop], values[start:stop], sums)
             for c in range(len(sums)):
                 room.scores[k, c] = sums[c] * points.scales[0] + centres.table[last, c]
+            if points.lengths[members[k]] < 0:
+                own = values[start:stop]
+                points.lengths[members[k]] = math.sqrt(vector_dot(own, own)) * points.scales[0]
 
     return dense if isinstance(points[0], types.Array) else sparse
 
@@ -287,33 +298,50 @@ def assign(
 
 
 @kernel
-def try_centres(
-    points: Points,
-    span: tuple[int, int],
-    centres: Centres,
-    room: Room,
-    known: tuple[np.ndarray, np.ndarray],
-    out: tuple[np.ndarray, np.ndarray],
+def estimate(
+    points: Points, span: tuple[int, int], centres: Centres, room: Room, out: np.ndarray
 ) -> None:
-    """What each centre would make of the rows' squared distances to their nearest one so far.
-
-    `known` is those and the rows' weights; `out` is the new (centre, row) ones and their sums.
-    """
-    (closest, weights), (gaps, totals), members = known, out, room.members
-    unit = 1 / (points.scales[0] * points.scales[0])
+    """out[c, row] = the squared distance, as products see it; NaN if in doubt."""
+    members = room.members
     for top in range(span[0], span[1], len(members)):
         count = smaller(len(members), span[1] - top)
         for k in range(count):
             members[k] = top + k
         _score(points, members[:count], centres, room)
         for k in range(count):
-            i = top + k
-            square, doubt = points.lengths[i] * points.lengths[i], 64 * _error(points, i, centres)
-            for c in range(len(totals)):
+            square, doubt = points.lengths[top + k] ** 2, DOUBT * _error(points, top + k, centres)
+            for c in range(len(centres.places)):
                 gap = room.scores[k, c] + square
-                gap = gap * unit if gap > doubt else squared_gap(points.rows, i, centres, c)
-                gaps[c, i] = gap = smaller(gap, closest[i])
-                totals[c] += weights[i] * gap
+                out[c, top + k] = gap if gap > doubt else np.nan
+
+
+@kernel
+def try_centres(
+    points: Points,
+    span: tuple[int, int],
+    centres: Centres,
+    known: tuple[np.ndarray, np.ndarray],
+    gaps: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """What each centre would make of the rows' squared distances to their nearest one so far.
+
+    `known` is those and the rows' weights. `gaps` holds estimates, and gets
+    the new distances; `totals` gets their weighted sums.
+    """
+    (first, stop), unit = span, 1 / (points.scales[0] * points.scales[0])
+    closest, weights = known[0][first:stop], known[1][first:stop]
+    for c in range(len(totals)):
+        own, total, doubts = gaps[c][first:stop], 0.0, 0
+        for k in range(len(closest)):
+            own[k] = gap = smaller(closest[k], own[k] * unit)
+            total = plus_product(total, weights[k], 0.0 if math.isnan(gap) else gap)
+            doubts += math.isnan(gap)
+        for k in range(len(closest) * (doubts > 0)):
+            if math.isnan(own[k]):
+                own[k] = smaller(squared_gap(points.rows, first + k, centres, c), closest[k])
+                total += weights[k] * own[k]
+        totals[c] = total
 
 
 @kernel

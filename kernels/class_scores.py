@@ -196,7 +196,7 @@ def _panel_tile(vectors: int) -> Any:
     return emitted(types.void)(tile)
 
 
-_half_panel, _whole_panel = _panel_tile(1), _panel_tile(2)
+_one_vector, _two_vectors, _three_vectors = map(_panel_tile, (1, 2, 3))
 
 
 @kernel
@@ -211,8 +211,8 @@ def panel_scores(
 ) -> int:
     """As `linear_scores`, for short rows. `cells` and `out` are flat; `out` is overwritten.
 
-    panels[p] is (columns + 1 for the bias, LANES or PANEL classes). `staged` and `centre`, unless
-    empty, are STRIP rows long. `out` has room for whole tiles and one more panel.
+    panels[p] is (columns + 1 for the bias, 1 to 3 vectors of classes). `staged` and `centre`,
+    unless empty, are STRIP rows long. `out` has room for whole tiles and one more panel.
     """
     found, width, lanes = 0, panels.shape[1] - 1, panels.shape[2]
     for top in range(0, len(cells) // width, STRIP):
@@ -225,9 +225,11 @@ def panel_scores(
             for r in range(0, len(strip) // width, ROWS):
                 tile = out[(top + r) * classes + p * lanes :]
                 if lanes == LANES:
-                    _half_panel(staged[r * width :], panels[p], tile, classes)
+                    _one_vector(staged[r * width :], panels[p], tile, classes)
+                elif lanes == 2 * LANES:
+                    _two_vectors(staged[r * width :], panels[p], tile, classes)
                 else:
-                    _whole_panel(staged[r * width :], panels[p], tile, classes)
+                    _three_vectors(staged[r * width :], panels[p], tile, classes)
     return found
 
 

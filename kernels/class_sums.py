@@ -10,8 +10,8 @@ from fastclf.kernels.lookups import add_lookups
 from fastclf.kernels.vectors import smaller
 
 # A value is read as itself, as its square, as whether it is above the threshold (NaN gives 0 in
-# these three), as whether it is NaN, or as it is.
-VALUE, SQUARE, ABOVE, MISSING, RAW = range(5)
+# these three), as whether it is NaN, or as it is. UNCHECKED is RAW that reports nothing.
+VALUE, SQUARE, ABOVE, MISSING, RAW, UNCHECKED = range(6)
 HAS_NAN, HAS_INFINITY, HAS_NEGATIVE = 1, 2, 4
 
 Reading = tuple[int, float]
@@ -36,6 +36,10 @@ def _read(value: float, mode: int, threshold: float) -> float:
 @inlined
 def read_values(values: np.ndarray, reading: Reading, out: np.ndarray) -> int:
     found = 0
+    if reading[0] == UNCHECKED:
+        for j in range(len(values)):
+            out[j] = values[j]
+        return found
     for j in range(len(values)):
         value = np.float64(values[j])
         found |= _flags(value)

@@ -10,11 +10,11 @@ from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.exponential import emit_exp, exp, in_chains
 from fastclf.kernels.jit import any_order_kernel, kernel
 from fastclf.kernels.tiles import Panels, Source, stage, sum_staged
-from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, like, smaller
+from fastclf.kernels.transposition import SIDE, turn_square
+from fastclf.kernels.vectors import F32, F64, I64, Emitter, Value, emitted, like, smaller
 
 PLAIN, DECAY, POWER, TANH = range(4)
 OUTPUT_LANES = PATH.bits // 64
-_SQUARE = 8  # the side of the squares that `mirror` turns in registers
 
 
 class Formula(NamedTuple):
@@ -189,34 +189,14 @@ def dense_values(
             weigh_values(values, weights, strip.lanes, totals[first : first + count])
 
 
-@emitted(types.void)
-def _turn_square(emit: Emitter, kinds: Any, block: Value, row: Value, column: Value) -> None:
-    """Copy the square at (row, column) to (column, row), transposed."""
-    build, half = emit.ir, _SQUARE // 2
-    vector = ir.VectorType(emit.context.get_data_type(kinds[0].dtype), _SQUARE)
-
-    def line(top: Value, offset: int, left: Value) -> Value:
-        return emit.address(kinds[0], block, build.add(top, I64(offset)), left)
-
-    def zipped(a: Value, b: Value, start: int) -> Value:
-        lanes = [start + lane // 2 + lane % 2 * _SQUARE for lane in range(_SQUARE)]
-        return build.shuffle_vector(a, b, ir.VectorType(I32, _SQUARE)(lanes))
-
-    lines = [emit.load(line(row, r, column), 0, vector) for r in range(_SQUARE)]
-    for _ in range(_SQUARE.bit_length() - 1):
-        lines = [zipped(lines[r], lines[r + half], at) for r in range(half) for at in (0, half)]
-    for r, turned in enumerate(lines):
-        emit.store(line(column, r, row), 0, turned)
-
-
 @kernel
 def mirror(block: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
     """Copy block[top:bottom, left:right] across the diagonal, which it must not touch."""
-    last_row, last_column = bottom - (bottom - top) % _SQUARE, right - (right - left) % _SQUARE
-    for band in range(top, last_row, 8 * _SQUARE):
-        for column in range(left, last_column, _SQUARE):
-            for row in range(band, smaller(band + 8 * _SQUARE, last_row), _SQUARE):
-                _turn_square(block, row, column)
+    last_row, last_column = bottom - (bottom - top) % SIDE, right - (right - left) % SIDE
+    for band in range(top, last_row, 8 * SIDE):
+        for column in range(left, last_column, SIDE):
+            for row in range(band, smaller(band + 8 * SIDE, last_row), SIDE):
+                turn_square(block, column, block, column, row)
     for row in range(top, bottom):
         for column in range(last_column if row < last_row else left, right):
             block[column, row] = block[row, column]

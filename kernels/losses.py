@@ -46,9 +46,13 @@ def to_slopes(loss: Loss, members: np.ndarray, scores: np.ndarray, spare: np.nda
                 spare[k * outputs + c] = row[c] - top
             total += weights[members[k]] * (top - row[targets[members[k], 0]])
         exp_all(spare[: len(members) * outputs])
+    product, weight = 1.0, 0.0  # one logarithm serves a run of rows of equal weight
     for k in range(len(members)):
-        row, shares, wanted = scores[k], spare[k * outputs :], targets[members[k]]
-        weight, own = weights[members[k]], 0.0
+        i, own = np.uint64(members[k]), 0.0
+        row, shares, wanted = scores[k], spare[k * outputs :], targets[i]
+        if weights[i] != weight or product > 1e100:
+            total += weight * math.log(product)
+            product, weight = 1.0, weights[i]
         if kind == SOFTMAX:
             for c in range(outputs):
                 own += shares[c]
@@ -56,7 +60,7 @@ def to_slopes(loss: Loss, members: np.ndarray, scores: np.ndarray, spare: np.nda
             for c in range(outputs):
                 row[c] = shares[c] * factor
             row[wanted[0]] = (shares[wanted[0]] - own) * factor
-            own = math.log(own)
+            product, own = product * own, 0.0
         else:
             for c in range(outputs):
                 sign = 2.0 * wanted[c] - 1
@@ -65,10 +69,13 @@ def to_slopes(loss: Loss, members: np.ndarray, scores: np.ndarray, spare: np.nda
                     row[c] = weight * (row[c] - sign)
                     continue
                 margin, share = sign * row[c], np.float64(shares[c])
-                own += math.log(1 + share) + larger(0.0, -margin)
-                row[c] = -sign * weight * (share if margin > 0 else 1.0) / (1 + share)
+                product, own = product * (1 + share), own + larger(0.0, -margin)
+                # 1 for a wrong sign, which is a toss-up, so it takes no branch.
+                row[c] = -sign * weight * larger(share, math.copysign(1.0, -margin)) / (1 + share)
+                if product > 1e200:
+                    product, own = 1.0, own + math.log(product)
         total += weight * own
-    return total
+    return total + weight * math.log(product)
 
 
 @kernel
@@ -138,7 +145,8 @@ def dense_pass(
         times(staged, table, own)
         total += to_slopes(loss, part, own, spare)
         for k in range(len(part)):
-            for c in range(loss.outputs):
-                slopes[part[k], c] = own[k, c]
+            kept = slopes[np.uint64(part[k])]
+            for c in range(len(kept)):
+                kept[c] = own[k, c]
         flipped_times(staged, 0, own, gradient, top > 0)
     return total

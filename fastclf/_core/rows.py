@@ -4,7 +4,7 @@ Kernels take C-ordered uint8, float32 or float64, or CSR with sorted, distinct i
 checks shapes at once and values as they are read, so no large input is ever converted whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fastclf._core.sparse import checked_csr, for_kernels
-from fastclf._core.workers import Workers, spans
+from fastclf._core.workers import Workers
 
 MAX_LENGTH = 2**31 - 1  # rows and sparse features are numbered in 32 bits
 MAX_DENSE_WIDTH = 2**24
 _LAZY_FRAME_CELLS = 1 << 22
+_BATCH_BYTES = 1 << 26
 
 
 def storage_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -93,11 +94,22 @@ class Rows:
             size = min(size, max(1, _LAZY_FRAME_CELLS // self.shape[1]))
         elif self.is_sparse:
             size = min(size, max(1, 8 * _LAZY_FRAME_CELLS // self.row_bytes))
-        for span in spans(len(self), size):
-            part = self.source
+        for start in range(0, len(self), size):
+            span, part = slice(start, min(start + size, len(self))), self.source
             if size < len(self):
                 part = getattr(part, "iloc", part)[span]
             yield span, Rows(_numeric(part, self.name), self.name, self.allow_nan, self.checked)
+
+    def answer(
+        self, function: Callable[["Rows"], np.ndarray], extra_bytes: int, workers: Workers
+    ) -> np.ndarray:
+        """Join the answers to batches of bounded memory, where a row needs `extra_bytes` more."""
+        answers = []
+        with workers.progress(len(self), "predicting", "row"):
+            for _, batch in self.batches(max(1, _BATCH_BYTES // (self.row_bytes + extra_bytes))):
+                answers.append(function(batch))
+                workers.advance(len(batch))
+        return answers[0] if len(answers) == 1 else np.concatenate(answers)
 
     def read(self, span: slice = slice(None)) -> Any:
         """Rows in the kernels' form, with checked values. They may be the caller's own memory."""

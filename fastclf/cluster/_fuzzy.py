@@ -10,13 +10,11 @@ from sklearn.utils import check_random_state
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import ARRAY, SEED, Rule, integer, number, one_of
-from fastclf._core.rows import as_rows, dense_only, query_rows, sample_rows, training_rows
+from fastclf._core.rows import Rows, as_rows, dense_only, query_rows, sample_rows, training_rows
 from fastclf._core.state import CheckedState
 from fastclf._engines.gaussian.fuzzy import Clusters
 from fastclf._engines.gaussian.staging import Staging
 from fastclf._engines.pairwise.centres import cloud_of
-
-_BATCH_BYTES = 1 << 26
 
 
 class FuzzyCMeans(ClusterMixin, CheckedState):
@@ -146,28 +144,27 @@ class FuzzyCMeans(ClusterMixin, CheckedState):
         self._require(len(self.cluster_centers_), "cluster_centers_")
         self._require(self._rules["m"].allows(self._m), "_m")
 
-    def _answer(self, X: Any, finish: Any) -> list[Any]:
-        rows, workers, answers = dense_only(query_rows(self, X)), self._workers(), []
+    def _answer(self, X: Any, finish: Any) -> np.ndarray:
+        """`finish` takes a batch's objective and memberships."""
+        rows, workers = dense_only(query_rows(self, X)), self._workers()
         self._check_loaded()
         centres = np.asarray(self.cluster_centers_, float)
-        with workers.progress(len(rows), "predicting", "row"):
-            for _, batch in rows.batches(
-                max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(centres)))
-            ):
-                staging = Staging(batch.read(), centres.mean(axis=0), False, len(centres), workers)
-                clusters = Clusters(staging, float(self._m), centres)
-                answers.append(finish(clusters.step(is_last=True)[0], clusters.memberships))
-                workers.advance(len(batch))
-        return answers
+
+        def answer(batch: Rows) -> Any:
+            staging = Staging(batch.read(), centres.mean(axis=0), False, len(centres), workers)
+            clusters = Clusters(staging, float(self._m), centres)
+            return finish(clusters.step(is_last=True)[0], clusters.memberships)
+
+        return rows.answer(answer, 8 * len(centres), workers)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's memberships, which add up to 1."""
-        return np.concatenate(self._answer(X, lambda _, shares: shares))
+        return self._answer(X, lambda _, shares: shares)
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row's highest membership, which is its nearest."""
-        return np.concatenate(self._answer(X, lambda _, shares: shares.argmax(axis=1)))
+        return self._answer(X, lambda _, shares: shares.argmax(axis=1))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the objective on X."""
-        return -float(sum(self._answer(X, lambda objective, _: objective)))
+        return -float(self._answer(X, lambda objective, _: np.array([objective])).sum())

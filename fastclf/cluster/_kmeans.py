@@ -24,8 +24,6 @@ from fastclf._engines.pairwise.centres import (
 from fastclf._engines.pairwise.matrix import distance_matrix
 from fastclf._engines.pairwise.metrics import resolve
 
-_BATCH_BYTES = 1 << 26
-
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, CheckedState):
     """Lloyd's algorithm. A row's centre is exactly the nearest; of equals, the first.
@@ -139,23 +137,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         if len(weights) < self.n_clusters:
             raise ValueError(f"n_samples={len(weights)} should be >= n_clusters={self.n_clusters}.")
         cloud, heaviest = cloud_of(rows, workers), float(weights.max())
-        weights, best = weights / heaviest, None
+        weights, best, dtype = (
+            weights / heaviest,
+            None,
+            np.float32 if given.holds_singles else float,
+        )
         goal = self.tol and self.tol * cloud.variance(), int(self.max_iter)
         with workers.progress(None, "fitting", "step"):
             for _ in range(self._runs()):
-                found = lloyd(cloud, self._start(cloud, weights, random), weights, goal)
+                found = lloyd(cloud, self._start(cloud, weights, random), weights, goal, dtype)
                 best = found if best is None or found.inertia < best.inertia * (1 - 1e-12) else best
         assert isinstance(best, Clustering)
-        self.cluster_centers_ = best.centres.astype(np.float32 if given.holds_singles else float)
+        self.cluster_centers_ = best.centres.astype(dtype)
         self.labels_, self.inertia_, self.n_iter_ = (
             best.labels,
             best.inertia * heaviest,
             best.iterations,
         )
-        if given.holds_singles or len(weights) < len(given):
-            self.labels_ = self._nearest(
-                given if len(weights) < len(given) else Rows(rows, checked=True)
-            )[0]
+        if len(weights) < len(given):
+            self.labels_ = self._nearest(given)
         if (distinct := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
@@ -169,33 +169,30 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         self._expect("cluster_centers_", None, self.n_features_in_)
         self._require(len(self.cluster_centers_), "cluster_centers_")
 
-    def _nearest(self, rows: Rows, with_gaps: bool = False) -> list[np.ndarray]:
-        places, workers, parts = (
-            np.array(self.cluster_centers_, float, order="C"),
-            self._workers(),
-            [],
-        )
+    def _nearest(self, rows: Rows, as_gaps: bool = False) -> np.ndarray:
+        """Each row's centre, or its squared distance from that."""
+        places, workers = np.array(self.cluster_centers_, float, order="C"), self._workers()
         self._require(places.shape[1:] == rows.shape[1:] and len(places), "cluster_centers_")
         near = sample_rows(places, 32)
-        with workers.progress(len(rows), "predicting", "row"):
-            for _, batch in rows.batches(max(1, _BATCH_BYTES // (rows.row_bytes + 40))):
-                try:  # the rows' lengths show a bad value, which saves a pass
-                    cloud = Cloud(Rows(batch.source, checked=True).read(), near, workers)
-                except ValueError:
-                    batch.read()
-                    raise
-                labels = cloud.assign(places, cloud.new_bounds(len(places), will_move=False))
-                parts.append([labels, cloud.gaps(places, labels)] if with_gaps else [labels])
-                workers.advance(len(batch))
-        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+        def answer(batch: Rows) -> np.ndarray:
+            cloud = Cloud(Rows(batch.source, checked=True).read(), near, workers)
+            try:  # the rows' lengths show a bad value, which saves a pass
+                labels = cloud.nearest(places)
+            except ValueError:
+                batch.read()
+                raise
+            return cloud.gaps(places, labels) if as_gaps else labels
+
+        return rows.answer(answer, 40, workers)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._nearest(query_rows(self, X))[0]
+        return self._nearest(query_rows(self, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
         rows = query_rows(self, X)
-        weights, gaps = check_weights(sample_weight, rows), self._nearest(rows, with_gaps=True)[1]
+        weights, gaps = check_weights(sample_weight, rows), self._nearest(rows, as_gaps=True)
         return -float((gaps if weights is None else gaps * weights).sum())
 
     def transform(self, X: Any) -> np.ndarray:

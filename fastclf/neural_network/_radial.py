@@ -12,6 +12,7 @@ from fastclf._core.rows import Rows, as_rows, training_rows
 from fastclf._core.state import ANY_KIND
 from fastclf._core.targets import check_labels, check_weights, indicators
 from fastclf._core.workers import Workers
+from fastclf._engines.linear.scores import Finish
 from fastclf._engines.pairwise.centres import cloud_of, lloyd
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.expansion import Expansion, Mixture
@@ -114,5 +115,5 @@ class RBFNetworkClassifier(ScoringClassifier):
         mixture = Mixture.dense(self.weights_)
         return Expansion(as_rows(self.centers_).read(), Function("rbf", self.gamma_), mixture)
 
-    def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
-        return np.asarray(self._derived.evaluate(batch.read(), workers))
+    def _answer_batch(self, batch: Rows, finish: Finish, workers: Workers) -> np.ndarray:
+        return finish(self._derived.evaluate(batch.read(), workers) + self.intercept_)

@@ -26,7 +26,6 @@ from fastclf.semi_supervised._machines import SemiSupervisedMachine
 from fastclf.svm._base import DEGREE, GAMMA
 from fastclf.svm._voting import class_scores, winners
 
-_BATCH_BYTES = 1 << 24
 _MOST_JUDGED = 1000  # labelled rows that choose the weight and the scale of C
 
 
@@ -214,16 +213,14 @@ class LaplacianSVC(SemiSupervisedMachine):
         return Expansion(basis, Function(*self._kernel), Mixture.dense(self.dual_coef_))
 
     def _answer(self, rows: Rows, finish: Any) -> np.ndarray:
-        workers, answers = self._workers(), []
-        with workers.progress(len(rows), "predicting", "row"):
-            for _, batch in rows.batches(
-                max(1, _BATCH_BYTES // (rows.row_bytes // 4 + 8 * len(self.intercept_)))
-            ):
-                margins = self._derived.evaluate(batch.read(), workers) + self.intercept_
-                refuse_overflow(np.abs(margins).max())
-                answers.append(finish(margins, len(self.classes_), workers))
-                workers.advance(len(batch))
-        return np.concatenate(answers)
+        workers = self._workers()
+
+        def answer(batch: Rows) -> Any:
+            margins = self._derived.evaluate(batch.read(), workers) + self.intercept_
+            refuse_overflow(np.abs(margins).max())
+            return finish(margins, len(self.classes_), workers)
+
+        return rows.answer(answer, 8 * len(self.intercept_), workers)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """As `SVC`'s: a score for each class, or for the second of two."""

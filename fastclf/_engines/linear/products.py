@@ -75,7 +75,9 @@ class Linear:
         self.table = for_kernels(table, np.float64)
         width, classes = table.shape
         self._bias, self._centre = np.full(classes, bias, np.float64), centre
-        self._lanes = LANES if classes <= LANES else PANEL
+        self._lanes = LANES if classes <= LANES else 3 * LANES
+        if round_up(classes, PANEL) < round_up(classes, self._lanes):
+            self._lanes = PANEL
         across = width * round_up(classes, self._lanes) / LANES * ROWS
         along = -(-classes // CLASSES) * (width / LANES * ROWS * CLASSES + _TILE_OVERHEAD)
         self._is_short = width <= BLOCK and across < along + ROWS * _ROW_OVERHEAD
@@ -101,7 +103,7 @@ class Linear:
             return out, score_sparse(rows.parts, reading, self.table, self._bias, staged, out)
         if self._is_short:
             (panels, centre), staged = self._panels, np.zeros(STRIP * width)
-            out = np.empty(round_up(count, ROWS) * classes + PANEL)
+            out = np.empty(round_up(count, ROWS) * classes + self._lanes)
             found = class_scores.panel_scores(
                 rows.reshape(-1), reading, panels, classes, centre, staged, out
             )

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.blocks import UNWEIGHTED, Labelled
-from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, staging_room
+from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, round_up, staging_room
 from fastclf._core.rows import Rows, refuse_overflow, sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
@@ -19,14 +19,22 @@ from fastclf._engines.pairwise.postings import line_sums, lines_of
 from fastclf.kernels import centres as kernels
 from fastclf.kernels.centres import Bounds, Centres, Points, Room
 from fastclf.kernels.codes import UNIT_ROUNDOFF
-from fastclf.kernels.narrow_centres import LANES, assign_across, lay_across
+from fastclf.kernels.narrow_centres import (
+    AT_ONCE,
+    LANES,
+    assign_across,
+    estimate_across,
+    lay_across,
+)
+from fastclf.kernels.transposition import SIDE
 
 _BLOCK_CELLS = 1 << 16
+_TILED_CELLS = 1 << 18
 _SPAN_SECONDS = 1e-3
 _NO_TABLE = np.empty((0, 0), np.float32)
-# A bound for each centre pays from this width and count, and may take this much beyond X's size.
-_EACH_WIDTH, _EACH_CENTRES, _EACH_BYTES = 64, 24, 1 << 27
-_NARROW_WIDTH, _NARROW_PRODUCTS = 24, 600
+_EACH_WIDTH, _EACH_CENTRES = 64, 24  # from which a bound for each centre pays
+_SPARE_BYTES = 1 << 27  # what those bounds, or tiles, may take beyond X's size
+_NARROW_WIDTH, _NARROW_PRODUCTS = 128, 100 * LANES
 _SMALL_TOTALS, _TRANSFER_ROWS = 1 << 12, 1 << 15
 
 
@@ -58,13 +66,16 @@ class Cloud:
             origin = np.zeros(self.width) if self._is_sparse else near.mean(axis=0)
             size = float(np.abs(near - origin).max())
         self._frame = origin, math.ldexp(1.0, -min(max(math.frexp(size)[1], -400), 400))
-        squares = self.gaps(origin[None], np.zeros(self.count, np.int32))
-        refuse_overflow(squares.max(), 1e300)
-        scale = self._frame[1]
         terms = 0 if self._is_sparse else min(self.width, 512) + self.width // 64
-        rounding = (terms + 16) * UNIT_ROUNDOFF
-        self._points = Points(
-            self._table, origin, np.full(self.width, scale), np.sqrt(squares) * scale, rounding
+        rounding = (2 * terms + 16) * UNIT_ROUNDOFF  # of the products, and of a row's own square
+        scales = np.full(self.width, self._frame[1])
+        self._points = Points(self._table, origin, scales, np.empty(0), rounding)
+        self._tiles: np.ndarray | None = None
+
+    def _refuse_overflow(self) -> None:
+        """For rows whose length float32 cannot hold. It may also be NaN."""
+        refuse_overflow(
+            self.gaps(self._frame[0][None], np.zeros(self.count, np.int32)).max(), 1e300
         )
 
     def _centres(self, places: np.ndarray) -> Centres:
@@ -76,13 +87,20 @@ class Cloud:
         longest = kernels.fill_table(places, *self._frame, squares, table)
         return Centres(places, squares, table, longest, _NO_TABLE)
 
+    def _spans(self, columns: int, share: float = 1) -> tuple[list[slice], float]:
+        """They depend on the shapes alone. Also the time, if `share` of the rows need products."""
+        per_row = 2e-8 + self._cells * (3e-10 + columns * (3e-10 if self._is_sparse else 2e-11))
+        pieces = spans(self.count, max(192, int(_SPAN_SECONDS / per_row)))
+        return pieces, self.count * (3e-9 + share * per_row) * (len(pieces) > 1)
+
     def _map(
         self, function: Callable[[slice, Room], Any], centres: Centres, share: float = 1
-    ) -> Any:
-        """Spans depend on the shapes alone. `share` of the rows will need their products."""
+    ) -> list[Any]:
+        """Over spans of rows, each with scratch memory. The first pass must score every row."""
         columns = centres.table.shape[1]
-        per_row = 2e-8 + self._cells * (3e-10 + columns * (3e-10 if self._is_sparse else 2e-11))
         rooms = self._rooms[columns]
+        if is_first := not len(self._points.lengths):
+            self._points = self._points._replace(lengths=np.full(self.count, -1.0))
 
         def run(span: slice) -> Any:
             room = rooms.take(lambda: self._new_room(columns))
@@ -90,10 +108,10 @@ class Cloud:
             rooms.give(room)
             return result
 
-        pieces = spans(self.count, max(192, int(_SPAN_SECONDS / per_row)))
-        return self.workers.map(
-            run, pieces, self.count * (3e-9 + share * per_row) * (len(pieces) > 1)
-        )
+        results = self.workers.map(run, *self._spans(columns, share))
+        if is_first and not self._points.lengths.max() < 1e18:
+            self._refuse_overflow()
+        return results
 
     def _new_room(self, columns: int) -> Room:
         width = 0 if self._is_sparse else self.width
@@ -121,45 +139,70 @@ class Cloud:
         return float(moments[2].mean()) / self.count
 
     def _is_narrow(self, centres: int) -> bool:
-        is_small = self.width <= _NARROW_WIDTH and centres * (self.width + 4) <= _NARROW_PRODUCTS
-        return is_small and not self._is_sparse
+        if self._is_sparse or 4 * self.rows.size > self.rows.nbytes + _SPARE_BYTES:
+            return False
+        return self.width <= _NARROW_WIDTH and centres * (self.width + 8) <= _NARROW_PRODUCTS
 
     @cached_property
-    def _tiles(self) -> np.ndarray:
-        tiles = aligned_zeros((-(-self.count // LANES), self.width + 1, LANES), np.float32)
-        self.workers.map_rows(
-            lambda span: lay_across(self._points, span.start, tiles[span]),
-            len(tiles),
-            tiles[0].nbytes,
-            2,
-        )
-        return tiles
+    def _origins(self) -> np.ndarray:
+        return self._frame[0][None].repeat(LANES, axis=0).ravel()
 
-    def _assign_across(self, centres: Centres, labels: np.ndarray) -> None:
-        tiles, passes = self._tiles, 0.3 + len(centres.places) / 25
-        self.workers.map_rows(
-            lambda span: assign_across(self._points, tiles[span], span.start, centres, labels),
-            len(tiles),
-            tiles[0].nbytes,
-            passes,
-        )
+    def _map_tiles(
+        self, function: Callable[[slice, np.ndarray], Any], centres: int, will_return: bool
+    ) -> list[Any]:
+        """Over spans of rows and their tiles, which are kept if there will be another pass."""
+        parts = self.count * (self.width + 4) // _TILED_CELLS
+        size = round_up(-(-self.count // max(1, round_up(parts, 2))), LANES)
+        if is_first := self._tiles is None:
+            count = -(-self.count // LANES) * will_return
+            kept = aligned_zeros((count, self.width + 1, LANES), np.float32) if count else None
+        else:
+            kept = self._tiles
+        overflows = False
 
-    def new_bounds(self, centres: int, will_move: bool = True) -> Bounds:
+        def run(span: slice) -> Any:
+            nonlocal overflows
+            first, stop = span.start // LANES, -(-span.stop // LANES)
+            shape = stop - first, self.width + 1, LANES
+            tiles = np.empty(shape, np.float32) if kept is None else kept[first:stop]
+            if is_first:
+                scratch = np.zeros((2, LANES * (self.width + SIDE)), np.float32)
+                frame = self._origins, self._frame[1]
+                if not lay_across(self.rows[span].ravel(), frame, scratch, tiles):
+                    overflows = True
+            return function(span, tiles)
+
+        pieces = spans(self.count, size)
+        seconds = self.count * (self.width + 8) * (3e-11 + 2e-11 * centres + 3e-10 * is_first)
+        results = self.workers.map(run, pieces, seconds * (len(pieces) > 1))
+        if overflows:
+            self._refuse_overflow()
+        self._tiles = kept
+        return results
+
+    def new_bounds(self, centres: int, will_move: bool) -> Bounds:
         labels, each = np.zeros(self.count + LANES, np.int32), _NO_TABLE
         if self._is_narrow(centres):
             return Bounds(labels, np.empty(0), np.empty(0), each)
         pays = not self._is_sparse and self.width >= _EACH_WIDTH and centres >= _EACH_CENTRES
-        if pays and will_move and 4 * self.count * centres <= self.rows.nbytes + _EACH_BYTES:
+        if pays and will_move and 4 * self.count * centres <= self.rows.nbytes + _SPARE_BYTES:
             each = np.zeros((self.count, centres), np.float32)
         return Bounds(labels, np.full(self.count, np.inf), np.zeros(self.count), each)
 
+    def nearest(self, places: np.ndarray) -> np.ndarray:
+        return self.assign(places, self.new_bounds(len(places), False), will_move=False)
+
     def assign(
-        self, places: np.ndarray, bounds: Bounds, drifts: np.ndarray | None = None
+        self, places: np.ndarray, bounds: Bounds, drifts: Any = None, will_move: bool = True
     ) -> np.ndarray:
         """The labels, after bringing `bounds` up to date."""
         centres, share = self._centres(places), 1 if drifts is None else 0.4
         if not len(bounds.upper):
-            self._assign_across(centres, bounds.labels)
+
+            def label(span: slice, tiles: np.ndarray) -> None:
+                assign_across(self._points, tiles, span.start, centres, bounds.labels)
+
+            self._map_tiles(label, len(places), will_move)
             return bounds.labels[: self.count]
         kernel = kernels.assign
         if drifts is None:
@@ -181,29 +224,48 @@ class Cloud:
     def seeds(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
         return dense_rows(self.rows, self.seed_rows(count, weights, random))
 
+    def _try(
+        self, places: np.ndarray, known: tuple[np.ndarray, np.ndarray], best: int, gaps: np.ndarray
+    ) -> list[tuple[slice, np.ndarray]]:
+        """`try_centres` on each span, once gaps[best] are known as the closest. Gives the sums."""
+        centres, (closest, weights) = self._centres(places), known
+        is_narrow = self._is_narrow(len(gaps))
+
+        def run(span: slice, room: Any) -> tuple[slice, np.ndarray]:
+            ends, totals = (span.start, span.stop), np.empty(len(places))
+            closest[span] = gaps[best, span]
+            (estimate_across if is_narrow else kernels.estimate)(
+                self._points, ends, centres, room, gaps
+            )
+            kernels.try_centres(self._points, ends, centres, (closest, weights), gaps, totals)
+            return span, totals
+
+        return self._map_tiles(run, 3 * len(gaps), True) if is_narrow else self._map(run, centres)
+
     def seed_rows(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
         """Greedy k-means++ (Arthur and Vassilvitskii, 2007), with scikit-learn's draws."""
-        tries, chosen, closest = 2 + int(math.log(count)), [], np.full(self.count, np.inf)
-        candidates = np.array([random.choice(self.count, p=weights / weights.sum())])
-        gaps = np.empty((tries, self.count))
+        tries, best, chosen = 2 + int(math.log(count)), 0, list[int]()
+        gaps = np.empty((round_up(tries, AT_ONCE), round_up(self.count, LANES)))
+        gaps[best], known = np.inf, (np.empty(self.count), weights)
+        shares = np.cumsum(weights)
+        candidates = [int(np.searchsorted(shares[:-1], random.uniform() * shares[-1], "right"))]
         while True:
-            centres = self._centres(dense_rows(self.rows, candidates))
-
-            def run(span: slice, room: Room, centres: Centres = centres) -> np.ndarray:
-                totals, ends = np.zeros(len(centres.places)), (span.start, span.stop)
-                kernels.try_centres(
-                    self._points, ends, centres, room, (closest, weights), (gaps, totals)
-                )
-                return totals
-
-            best = int(np.argmin(sum(self._map(run, centres))))
-            chosen.append(candidates[best])
+            pieces, sums = zip(
+                *self._try(dense_rows(self.rows, candidates), known, best, gaps), strict=True
+            )
+            running = np.cumsum(sums, axis=0)
+            chosen.append(candidates[best := int(running[-1].argmin())])
             if len(chosen) == count:
                 return np.array(chosen)
-            closest[:] = gaps[best]
-            shares = np.cumsum(np.multiply(closest, weights, out=gaps[0]), out=gaps[0])
-            draws = random.uniform(size=tries) * shares[-1]
-            candidates = np.minimum(np.searchsorted(shares, draws), self.count - 1)
+            # First the span that a draw falls in, which spares a running sum of all rows.
+            draws, candidates = random.uniform(size=tries) * running[-1, best], []
+            within: dict[int, np.ndarray] = {}
+            for draw, at in zip(draws, running[:-1, best].searchsorted(draws), strict=True):
+                span = pieces[at]
+                if at not in within:
+                    within[at] = (gaps[best, span] * weights[span]).cumsum()[:-1]
+                left = draw - running[at - 1, best] if at else draw
+                candidates.append(span.start + int(within[at].searchsorted(left)))
 
     def transfer(
         self, before: np.ndarray, after: np.ndarray, weights: np.ndarray, totals: Any
@@ -268,11 +330,18 @@ def _refill(cloud: Cloud, places: np.ndarray, labels: np.ndarray, empty: np.ndar
 
 
 def lloyd(
-    cloud: Cloud, places: np.ndarray, weights: np.ndarray, goal: tuple[float, int]
+    cloud: Cloud,
+    places: np.ndarray,
+    weights: np.ndarray,
+    goal: tuple[float, int],
+    dtype: Any = np.float64,
 ) -> Clustering:
-    """`goal` is the squared movement of all centres that ends it, and the most steps."""
+    """`goal` is the squared movement of all centres that ends it, and the most steps.
+
+    The last centres are rounded to `dtype` before they get their rows.
+    """
     places, (tol, max_iter) = np.array(places, float, order="C"), goal
-    bounds = cloud.new_bounds(len(places))
+    bounds = cloud.new_bounds(len(places), will_move=True)
     totals, drifts = (
         (np.zeros(places.shape), np.zeros((len(places), 2))),
         np.empty((len(places), 2)),
@@ -290,6 +359,9 @@ def lloyd(
             totals, again = (np.zeros(places.shape), np.zeros(drifts.shape)), np.empty(drifts.shape)
             cloud.transfer(np.full(cloud.count, -1, np.int32), counted, weights, totals)
             kernels.move_centres(*totals, places, again)
+            drifts += again
+            rounded = places.astype(dtype).astype(np.float64)
+            kernels.move_centres(rounded, np.ones(drifts.shape), places, again)
             drifts += again
         cloud.assign(places, bounds, drifts)
         cloud.workers.advance()

@@ -1,5 +1,6 @@
 """Ridge regression on targets of -1 and +1, by the primal or the dual, whichever is smaller."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _LARGEST_FACTORED = 12_000  # rows and columns; the matrix then takes 1.2 GB
 _BLOCK_CELLS = 1 << 17
 _LEAST_BLOCK = 1024
 _WORST_CONDITION = 1e6  # beyond it, the columns need the scaling that the primal gives them
+_REFINED, _MOST_REFINEMENTS = 2e-6, 3  # a residual of a few float32 roundings
 _WIDE = 256  # columns, from which the products take longer than the passes
 
 
@@ -28,6 +30,11 @@ def _add_squares(block: np.ndarray, total: np.ndarray, by_row: bool = False) -> 
     """Add block.T @ block, or block @ block.T, to the upper triangle of a Fortran matrix."""
     syrk = scipy.linalg.get_blas_funcs("syrk", [total])
     syrk(1.0, block.T, 1.0, total, trans=by_row, overwrite_c=True)
+
+
+def _fill_byte_products(rows: np.ndarray, out: np.ndarray, workers: Workers) -> None:
+    """out[:] = rows @ rows.T, exactly."""
+    exact_gram(rows, Function("linear"), workers).fill_square(out, 0, np.arange(len(rows)), workers)
 
 
 def _factor(matrix: np.ndarray, diagonal: Any) -> tuple[np.ndarray, bool]:
@@ -63,8 +70,8 @@ class _Primal(LinearObjective):
 
     def _of_bytes(self, rows: np.ndarray) -> np.ndarray:
         design, (count, width) = self._design, rows.shape
-        gram = exact_gram(np.ascontiguousarray(rows.T), Function("linear"), self._workers)
-        gram.fill_square(sums := np.empty((width, width)), 0, np.arange(width), self._workers)
+        sums = np.empty((width, width))
+        _fill_byte_products(np.ascontiguousarray(rows.T), sums, self._workers)
         sums /= count
         sums -= design.centre[:, None] * design.centre
         sums *= design.scale
@@ -105,30 +112,76 @@ def _solve_semidefinite(matrix: np.ndarray, ridge: float, right: np.ndarray) -> 
     return np.asarray(axes[:, kept] / (values[kept] + ridge) @ (axes[:, kept].T @ right))
 
 
-def _dual(rows: np.ndarray, loss: Loss, ridge: float, has_intercept: bool) -> LinearFit:
+class _DenseDual:
     """Through the rows' products. SciPy's BLAS does it all: NumPy's has other threads."""
-    (count, width), weights, targets = rows.shape, loss.weights, 2.0 * loss.targets - 1
-    roots, parts = np.sqrt(weights)[:, None], spans(width, max(256, _BLOCK_CELLS // count))
-    centre = np.einsum("i,ij->j", weights, rows) * has_intercept
-    level, products = (
-        np.einsum("i,ic", weights, targets) * has_intercept,
-        np.zeros((count, count), order="F"),
-    )
-    with np.errstate(over="ignore", invalid="ignore"):
-        for span in parts:
-            _add_squares(rows[:, span] - centre[span], products, by_row=True)
-        products *= roots
-        products *= roots.T
-    refuse_overflow(products.trace())
-    # Centring leaves one direction without variance. The targets have no part in it.
-    scipy.linalg.blas.dsyr(
-        has_intercept * products.trace(), roots[:, 0], a=products, overwrite_a=True
-    )
-    shares = roots * _solve_semidefinite(products, ridge, roots * (targets - level))
-    coef = np.vstack(
-        [scipy.linalg.blas.dgemm(1.0, (rows[:, span] - centre[span]).T, shares) for span in parts]
-    ).T
-    return LinearFit(np.ascontiguousarray(coef), level - np.einsum("cj,j", coef, centre), 0, True)
+
+    def __init__(self, rows: np.ndarray, loss: Loss, has_intercept: bool, workers: Workers) -> None:
+        self._rows, self._has_intercept, self._workers = rows, has_intercept, workers
+        self._weights, targets = loss.weights, 2.0 * loss.targets - 1
+        self._roots = np.sqrt(self._weights)[:, None]
+        self._parts = spans(rows.shape[1], max(256, _BLOCK_CELLS // len(rows)))
+        self._centre = np.einsum("i,ij->j", self._weights, rows) * has_intercept
+        self._level = np.einsum("i,ic", self._weights, targets) * has_intercept
+        self._right = self._roots * (targets - self._level)
+
+    def _centred(self, dtype: Any) -> Iterator[np.ndarray]:
+        for span in self._parts:
+            part = np.empty((len(self._rows), span.stop - span.start), dtype)
+            yield np.subtract(self._rows[:, span], self._centre[span], out=part, casting="unsafe")
+
+    def _products(self, dtype: Any) -> np.ndarray:
+        """Of the centred and weighted rows, in the upper triangle."""
+        count, roots = len(self._rows), self._roots.astype(dtype)
+        products = np.zeros((count, count), dtype, "F")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._rows.dtype == np.uint8 and count >= _WIDE:
+                _fill_byte_products(self._rows, products.T, self._workers)
+                means = np.einsum("i,ij->j", self._weights, products) * self._has_intercept
+                products -= means
+                products -= means[:, None] - np.einsum("i,i", self._weights, means)
+            else:
+                for part in self._centred(dtype):
+                    _add_squares(part, products, by_row=True)
+            products *= roots
+            products *= roots.T
+        # Centring leaves one direction without variance. The targets have no part in it.
+        add_square = scipy.linalg.get_blas_funcs("syr", [products])
+        spread = self._has_intercept * products.diagonal().max()
+        add_square(spread, roots[:, 0], a=products, overwrite_a=True)
+        return products
+
+    def _model(self, shares: np.ndarray, outputs: np.ndarray | None = None) -> LinearFit:
+        """Also adds its scores, less their level, to Fortran-ordered `outputs`."""
+        multiply, coefs = scipy.linalg.blas.dgemm, []
+        for part in self._centred(np.float64):
+            coefs.append(multiply(1.0, part.T, self._roots * shares))
+            if outputs is not None:
+                multiply(1.0, part.T, coefs[-1], 1.0, outputs, trans_a=True, overwrite_c=True)
+        coef = np.ascontiguousarray(np.vstack(coefs).T)
+        return LinearFit(coef, self._level - np.einsum("cj,j", coef, self._centre), 0, True)
+
+    def _by_refining(self, ridge: float) -> LinearFit | None:
+        """A float32 factor, whose answer float64 residuals mend. None if they do not vanish."""
+        products = self._products(np.float32)
+        if not 1e-20 < (size := products.diagonal().max()) + ridge < 1e20 or size < 1e-20:
+            return None
+        factor, shares, residual = _factor(products, ridge), 0 * self._right, self._right
+        for _ in range(_MOST_REFINEMENTS):
+            step = scipy.linalg.cho_solve(factor, residual.astype(np.float32), check_finite=False)
+            shares += step
+            model = self._model(shares, outputs := np.zeros(shares.shape, order="F"))
+            residual = self._right - self._roots * outputs - ridge * shares
+            if np.square(residual).sum() <= _REFINED**2 * np.square(self._right).sum():
+                return model
+        return None
+
+    def solve(self, ridge: float) -> LinearFit:
+        is_single = self._rows.dtype == np.float32 and len(self._rows) >= 2 * _WIDE
+        if is_single and (model := self._by_refining(ridge)):
+            return model
+        products = self._products(np.float64)
+        refuse_overflow(products.trace())
+        return self._model(_solve_semidefinite(products, ridge, self._right))
 
 
 class _SparseDual:
@@ -211,6 +264,6 @@ def fit_least_squares(
         return fit_linear(rows, loss, Penalty(ridge, 0), has_intercept, goal, None, workers)
     if count < width:
         with workers.progress(1, "fitting", "step"):
-            return _dual(rows, loss, ridge, has_intercept)
+            return _DenseDual(rows, loss, has_intercept, workers).solve(ridge)
     design = DenseDesign(rows, loss, has_intercept, 1.0, ridge, workers)
     return _Primal(design, rows, workers).solve(np.zeros(design.shape), goal)
