@@ -21,6 +21,7 @@ LANES = 16
 # A sum outside this range may have lost terms to underflow or overflow.
 SMALLEST_SUM, LARGEST_SUM = 1e-290, 1e300
 _LARGEST_MULTIPLIED_POWER = 16
+_WIDEST_BYTE_SUM = 1 << 15  # 255 ** 2 times this fits 31 bits
 
 
 class Metric(NamedTuple):
@@ -108,10 +109,29 @@ def _add_power(emit: Emitter, sums: Value, a: Value, b: Value, halves: Value) ->
 
 
 _products = _summed(add_product)
-_squared_gaps = _summed(add_squared_gap)
+_squared_float_gaps = _summed(add_squared_gap)
 _gaps = _summed(add_gap)
 _largest_gap = _summed(keep_largest_gap, largest=True)
 _powers = _summed(_add_power)
+
+
+def _squared_gaps(a: np.ndarray, b: np.ndarray) -> Any:
+    """Those of bytes are whole numbers, whose sum is the same in any order."""
+
+
+@by_type(_squared_gaps)
+def _squared_gaps_for(a: Any, b: Any) -> Callable[..., Any]:
+    def of_bytes(a: np.ndarray, b: np.ndarray) -> float:
+        total = 0.0
+        for first in range(0, len(a), _WIDEST_BYTE_SUM):
+            left, right, own = a[first : first + _WIDEST_BYTE_SUM], b[first:], np.int32(0)
+            for j in range(len(left)):
+                gap = np.int32(left[j]) - np.int32(right[j])
+                own = np.int32(own + np.int32(gap * gap))
+            total += float(own)
+        return total
+
+    return of_bytes if a.dtype == b.dtype == types.uint8 else lambda a, b: _squared_float_gaps(a, b)
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels.jit import inlined, kernel
-from fastclf.kernels.lines import Table, add_row, prefetch_row, row_dot
+from fastclf.kernels.lines import Table, add_row, prefetch, prefetch_row, prefetch_start, row_dot
 from fastclf.kernels.vectors import larger, smaller
 
 _OVER_RELAXATION = 1.15
@@ -67,6 +67,9 @@ def descend_dual(
         for k in range(count):
             i = order[k]
             prefetch_row(table, order[smaller(k + 1, count - 1)])
+            coming = int(np.int64(order[smaller(k + 3, count - 1)]))
+            prefetch_start(table, coming)
+            prefetch(alpha, coming)
             old = alpha[i]
             slope = signs[i] * (row_dot(table, i, w) + bias * w[last]) - 1 + ridge[i] * old
             if (old == 0 and slope > far) or (old == upper[i] and slope < -far):

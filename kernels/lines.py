@@ -56,9 +56,11 @@ def prefetch_row(table: Table, i: int) -> None:
 @by_type(prefetch_row)
 def _prefetch_row_for(table: Any, *_: Any) -> Callable[..., None]:
     def sparse(table: Table, i: int) -> None:
-        for at in range(0, 32, 8):
-            prefetch(table.values, table.starts[i] + at)
-            prefetch(table.indices, table.starts[i] + at)
+        start = table.starts[i]
+        for at in range(0, 64, 16):
+            prefetch(table.values, start + at)
+            prefetch(table.values, start + at + 8)
+            prefetch(table.indices, start + at)
 
     return (lambda table, i: None) if isinstance(table, types.Array) else sparse
 

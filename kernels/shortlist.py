@@ -199,7 +199,7 @@ class Ledger(NamedTuple):
     budgets: np.ndarray  # (query,) bytes of rows left to read before the query is abandoned
     uppers: Best  # the least upper bounds from codes
     picks: np.ndarray  # (entry + 1,) scratch
-    query: np.ndarray  # (feature,) float64 scratch
+    query: np.ndarray  # (feature,) scratch: float64, unless both sides are bytes
 
 
 @inlined
@@ -285,6 +285,8 @@ def review(
                         _measure_tray(metric, ledger.query, judges.rows, best.tray, size)
                     offer_tray(kept_in, query, size * (exactly or best.k > 0))
                     limit, size = smaller(reach(metric, kept_in.farthest[query]) * scale, limit), 0
+            if not picked and turn < 2:
+                continue
             tighten(kept_in, query)
             limit = smaller(reach(metric, kept_in.farthest[query]) * scale, limit)
             kept = 0

@@ -28,6 +28,7 @@ from fastclf.kernels.topk import ABSENT
 
 UNLIMITED = np.iinfo(np.int64).max
 _LISTING_COST = 1500 if PATH.bits == 512 else 700  # of a row that passes, as in `Filter.cost`
+_FEWEST_SEEDED = 400  # rows
 _NO_SEEDS = Seeds(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32))
 
 
@@ -65,7 +66,8 @@ class Shortlists:
         if not request.k:
             set_limits(judges.metric, judges.scale, request.best.farthest, self._lists.limits)
         uppers = new_best(count, request.k) if len(judges.coded_rows.codes) else request.best
-        scratch = np.empty(room + 1, np.uint32), aligned_zeros(judges.rows.shape[1:])
+        dtype = np.uint8 if judges.queries.dtype == judges.rows.dtype == np.uint8 else np.float64
+        scratch = np.empty(room + 1, np.uint32), aligned_zeros(judges.rows.shape[1:], dtype)
         self._ledger = Ledger(np.full(count, budget), uppers, *scratch)
 
     def _review(self, longer_than: int, passes: int = 4) -> None:
@@ -106,7 +108,7 @@ class Shortlists:
         """Search the strips through a filter. Returns the queries that ran out of budget."""
         request, lists, stop = self._request, self._lists, self._request.workers.stop
         scratch = _new_scratch(by.panels)
-        if request.k and len(strips) * STRIP_ROWS > 4 * self._length:
+        if request.k and len(strips) * STRIP_ROWS > _FEWEST_SEEDED + 12 * request.k:
             self._seed(by, strips, scratch)
         while len(strips) and not stop[0] and lists.limits.max() > ABANDONED:
             done = scan(*by[:3], strips, request.groups, lists, _NO_SEEDS, scratch, stop)
