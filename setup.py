@@ -1,5 +1,9 @@
-"""Builds the package. Its metadata is in pyproject.toml."""
+"""Builds the package. Its metadata is in pyproject.toml.
 
+FASTCLF_CHECKED=1 builds the Cython kernels with bounds checks, for tests: see docs/architecture.md.
+"""
+
+import os
 import sys
 from pathlib import Path
 
@@ -8,6 +12,19 @@ from setuptools import Extension, find_packages, setup
 
 # No -march=native and no -ffast-math: a wheel must run, and round alike, on every CPU.
 FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"]
+
+CHECKED = os.environ.get("FASTCLF_CHECKED") == "1"
+# In a folder of its own, so that a later wheel cannot pick up a checked module as up to date.
+BUILD = "build/checked" if CHECKED else "build"
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "show_performance_hints": not CHECKED,
+}
 
 extensions = [
     Extension(f"fastclf.kernels.{source.stem}", [source.as_posix()], extra_compile_args=FLAGS)
@@ -19,5 +36,6 @@ setup(
     packages=[*find_packages(include=["fastclf", "fastclf.*"]), "fastclf.kernels"],
     package_dir={"fastclf": "fastclf", "fastclf.kernels": "kernels"},
     package_data={"fastclf": ["py.typed"], "fastclf.kernels": ["*.pyi"]},
-    ext_modules=cythonize(extensions, build_dir="build/cython"),
+    ext_modules=cythonize(extensions, build_dir=f"{BUILD}/cython", compiler_directives=DIRECTIVES),
+    options={"build": {"build_base": BUILD}},
 )

@@ -1,11 +1,10 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False, auto_pickle=False
 """Taking rows down fitted trees, and pruning them.
 
 A tile of rows goes down a tree one level at a time, without branches, so that the rows' waits for
 memory overlap. Only the cells that a split asks about are read.
 """
 
+cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -120,7 +119,9 @@ cdef Tile tile_of(rows) except *:
     cdef Tile tile = Tile(NULL, 0, 0, 0, 0, NULL, NULL, False)
     if isinstance(rows, tuple):
         starts, columns, rows = rows
-        tile.starts, tile.columns = &starts[0], &columns[0]
+        tile.starts = &starts[0]
+        with cython.boundscheck(False):  # the rows may be all zeros
+            tile.columns = &columns[0]
     PyObject_GetBuffer(rows, &view, PyBUF_STRIDES)
     tile.data, tile.itemsize = <const char*>view.buf, view.itemsize
     if tile.starts == NULL:

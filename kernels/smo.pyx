@@ -1,5 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False
 """Sequential minimal optimisation on a Gram matrix K that is in memory.
 
     minimise    c'Kc / 2 - targets'c + epsilon * sum(|c|)

@@ -1,5 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False, auto_pickle=False
 """The exact search for a classification tree's splits.
 
 A split is the cut of one column that lowers Gini impurity, entropy or weighted error the most
@@ -11,6 +9,7 @@ The parts: `table` reads and sorts, `columns` prepares, `scan` searches one sort
 `rounds` weighs them between boosted trees.
 """
 
+cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY, M_LN2, NAN, fabs, frexp, ldexp, log2, sqrt
@@ -113,17 +112,17 @@ cdef class Grower(Memory):
         cdef const uint8_t[:, :, ::1] blocks = columns.blocks
         cdef const int32_t[::1] bins = columns.bins
         cdef const int64_t[::1] coded = columns.coded
-        cdef int32_t[:, ::1] entries = columns.entries
+        cdef int32_t[:, ::1] entries = columns.entries, spare = columns.spare_entries
         cdef const uint8_t[::1] stop = workers.stop
         cdef const int8_t[::1] trends = limits.trends
         cdef uint32_t[::1] memo = columns.memo
         cdef Job* job = &self.job
         cdef Py_ssize_t n = source.table.n_rows
         self.columns, self.limits, self.workers, self.idle = columns, limits, workers, []
-        self.segments, self.prepared = columns.segments, <const Entry*>&entries[0, 0]
-        entries = columns.spare_entries
-        job.table, job.entries, job.stop = source.table, <Entry*>&entries[0, 0], &stop[0]
-        job.blocks, job.bins, job.coded = &blocks[0, 0, 0], &bins[0], &coded[0]
+        self.segments, job.table, job.stop = columns.segments, source.table, &stop[0]
+        with cython.boundscheck(False):  # there may be no sorted columns, or no coded ones
+            self.prepared, job.entries = <const Entry*>&entries[0, 0], <Entry*>&spare[0, 0]
+            job.blocks, job.bins, job.coded = &blocks[0, 0, 0], &bins[0], &coded[0]
         job.n_blocks, job.n_flag_blocks = blocks.shape[0], columns.n_flag_blocks
         job.n_coded, job.n_labels, job.per_row = coded.shape[0], n_labels, per_row
         job.criterion, job.n_outputs = CRITERIA[limits.criterion], limits.n_outputs
@@ -197,7 +196,7 @@ cdef class Grower(Memory):
         self.root, self.targets = NULL, (labels, weights)
         job.labels, job.weights, job.seed = &labels[0, 0], &weights[0, 0], seed
         whole.entries, whole.n_segments = self.prepared, self.segments.shape[0]
-        whole.segments = <Segment*>&self.segments[0, 0]
+        whole.segments = <Segment*>&self.segments[0, 0] if whole.n_segments else NULL
         with nogil:
             for row in range(n):
                 job.rows[row], job.goes_left[row] = row, weights[row, 0] > 0

@@ -125,7 +125,7 @@ def prepare_sparse(
             count = table.starts[feature + 1] - start
             for i in range(count):
                 values[i] = stored(table, (start + i) * table.itemsize)
-            counts[feature] = rank_values(
+            counts[feature] = 0 if count == 0 else rank_values(
                 values, table.rows + start, count, room, <Entry*>&entries[start, 0]
             )
     free(room)

@@ -45,7 +45,9 @@ cdef class Source:
         self.table.feature_step = view.strides[view.ndim - 1]
         PyBuffer_Release(&view)
         if starts is not None:
-            self.table.starts, self.table.rows = &starts[0], &rows[0]
+            self.table.starts = &starts[0]
+            with cython.boundscheck(False):  # the table may be all zeros
+                self.table.rows = &rows[0]
 
 
 cdef inline double stored(const Table* table, Py_ssize_t offset) noexcept nogil:
