@@ -36,24 +36,17 @@ cdef class Batch:
                 falling[v] = problem.residual[v] + fall_of(&problem, v)
 
     def make_feasible(self):
-        """Clip the coefficients to their bounds, then shrink a few until each sum is 0."""
+        """Clip the coefficients to their bounds, then shrink a few until each sum is 0.
+
+        Each variable's bounds must include 0.
+        """
         cdef Problem problem
-        cdef Py_ssize_t p, v
-        cdef double excess, cut
-        cdef bint clipped
+        cdef Py_ssize_t p
         with nogil:
             for p in range(self.gaps.shape[0]):
-                problem, excess, clipped = self.problem(p), 0, False
-                for v in range(problem.count):
-                    cut = min(max(problem.coef[v], problem.lower[v]), problem.upper[v])
-                    clipped |= cut != problem.coef[v]
-                    problem.coef[v] = cut
-                    excess += cut
-                for v in range(problem.count if clipped else 0):
-                    if problem.coef[v] * excess > 0:
-                        cut = problem.coef[v] if fabs(problem.coef[v]) < fabs(excess) else excess
-                        problem.coef[v] -= cut
-                        excess -= cut
+                problem = self.problem(p)
+                if clip(&problem):
+                    balance(&problem)
 
     def advance(self, matrix, cache, const int64_t[::1] queue, goal):
         """Work on the problems in `queue` for a moment. Returns how many of the first are done.
@@ -93,6 +86,35 @@ cdef class Batch:
         finally:
             free(memory)
         return done
+
+
+# Neither of these two leaves a variable a rounding error away from its bound: it would count as
+# free, and might set the intercept alone.
+
+cdef bint clip(Problem* problem) noexcept nogil:
+    """Returns whether anything changed."""
+    cdef Py_ssize_t v
+    cdef double bound
+    cdef bint changed = False
+    for v in range(problem.count):
+        bound = problem.upper[v] if problem.coef[v] > 0 else problem.lower[v]
+        if fabs(problem.coef[v]) >= fabs(bound) * (1 - 8 * DBL_EPSILON):
+            changed |= problem.coef[v] != bound
+            problem.coef[v] = bound
+    return changed
+
+
+cdef void balance(Problem* problem) noexcept nogil:
+    cdef Py_ssize_t v
+    cdef double cut, excess = 0, rounding = 0
+    for v in range(problem.count):
+        excess += problem.coef[v]
+        rounding += DBL_EPSILON * (fabs(excess) + fabs(problem.coef[v]))
+    for v in range(problem.count):
+        if fabs(excess) > rounding and problem.coef[v] * excess > 0:
+            cut = problem.coef[v] if fabs(problem.coef[v]) <= fabs(excess) + rounding else excess
+            problem.coef[v] -= cut
+            excess -= cut
 
 
 cdef Py_ssize_t run(
