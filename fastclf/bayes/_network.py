@@ -166,8 +166,6 @@ class Network(Explaining, TableClassifier):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the structure, with an arrow from each parent, and return the matplotlib axes."""
-        parents = self._shown_parents()
-        names = [f"x{j}" for j in range(len(parents))] if self._names is None else self._names
-        ax = draw_structure([*names], parents, ax)
+        ax = draw_structure(self._shown_parents(), self._names, ax)
         ax.set_title(type(self).__name__)
         return ax

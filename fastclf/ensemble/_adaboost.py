@@ -332,10 +332,11 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         if X is not None:
             curves["test"] = 1 - np.fromiter(self.staged_score(X, y), float)
         ax, count = plotting.axes(ax), len(self.estimators_)
+        rounds, marker = range(1, count + 1), "." if count <= 50 else None
         for label, errors in curves.items():
-            ax.plot(range(1, count + 1), errors, marker="." if count <= 50 else None, label=label)
+            ax.plot(rounds, errors, marker=marker, label=label)
         ax.set(xlabel="rounds", ylabel="error")
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])  # the axis would hide an error of 0
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         ax.legend()
         return ax

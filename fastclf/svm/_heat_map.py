@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+_MOST_TICKS = 20
+_LINE = 48  # characters that fit below the map
+
 
 def _column(candidate: dict[str, Any]) -> tuple[str, Any]:
     return candidate["kernel"], candidate.get("gamma")
@@ -13,6 +16,11 @@ def _column_label(kernel: str, gamma: Any) -> str:
     if gamma is None:
         return kernel
     return f"{kernel}\n{gamma if isinstance(gamma, str) else format(gamma, '.3g')}"
+
+
+def _ticks(labels: list[str]) -> tuple[range, list[str]]:
+    step = -(-len(labels) // _MOST_TICKS)
+    return range(0, len(labels), step), labels[::step]
 
 
 def draw_scores(ax: Any, results: dict[str, Any], best: int, label: str) -> Any:
@@ -26,15 +34,19 @@ def draw_scores(ax: Any, results: dict[str, Any], best: int, label: str) -> Any:
     image = ax.imshow(grid, origin="lower", aspect="auto", cmap="viridis")
     ax.figure.colorbar(image, ax=ax, label=label)
     if len(columns) <= 10 and len(Cs) <= 20:
+        size = min(10, 80 / len(columns))
         for (row, column), mean in np.ndenumerate(grid):
             colour = "black" if image.norm(mean) > 0.6 else "white"
-            ax.text(column, row, f"{mean:.3f}", color=colour, ha="center", va="center")
+            ax.text(column, row, f"{mean:.3f}", color=colour, size=size, ha="center", va="center")
     row, column = cells[best]
     corners = np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) / 2
     ax.plot(column + corners[0], row + corners[1], color="red", linewidth=2.5, clip_on=False)
-    turn = 0 if len(columns) <= 8 else 90
-    ax.set_xticks(range(len(columns)), [_column_label(*one) for one in columns], rotation=turn)
-    ax.set_yticks(range(len(Cs)), [f"{C:.3g}" for C in Cs])
+    labels = [_column_label(*one) for one in columns]
+    if len(labels) * max(map(len, "\n".join(labels).split())) <= _LINE:
+        ax.set_xticks(*_ticks(labels))
+    else:
+        ax.set_xticks(*_ticks([label.replace("\n", " ") for label in labels]), rotation=90)
+    ax.set_yticks(*_ticks([f"{C:.3g}" for C in Cs]))
     ax.set(
         xlabel="kernel and gamma", ylabel="C", title=f"best, in the red frame: {means[best]:.4g}"
     )

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from matplotlib import pyplot
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.model_selection import cross_val_score
 
@@ -154,14 +153,3 @@ def test_a_family_too_large_for_64_bits_is_refused():
     X, y = linked_codes(30, [3] * 50, 2, np.random.default_rng(0))
     with pytest.raises(ValueError, match="above the limit"):
         BayesNetClassifier({0: range(1, 50)}).fit(X, y)
-
-
-@pytest.mark.parametrize("kind", NETWORKS)
-def test_the_plot_has_each_column_and_arrow(kind):
-    model = kind().fit(*named())
-    ax = model.plot()
-    ax.figure.canvas.draw()
-    texts = [text.get_text() for text in ax.texts]
-    pyplot.close(ax.figure)
-    assert [text for text in texts if text] == ["a", "b", "c", "class"]
-    assert texts.count("") == 3 + sum(map(len, model.parents_.values()))

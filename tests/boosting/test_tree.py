@@ -6,12 +6,13 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from sklearn import tree
 from sklearn.datasets import load_iris
 
 from boosting import twins
 from families import blobs
-from fastclf.tree import DecisionTreeClassifier, export_text
+from fastclf.tree import DecisionTreeClassifier, export_text, plot_tree
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([3, 70]), st.sampled_from(["best", "random"]))
@@ -129,3 +130,11 @@ def test_shortened_arrays_are_refused_at_load(name):
     setattr(model, name, getattr(model, name)[:-1])
     with pytest.raises(ValueError, match="do not match"):
         pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_the_plot_finds_a_font_for_its_names():
+    model, ax = DecisionTreeClassifier().fit([[0], [1]], [0, 1]), Figure().subplots()
+    root, *_ = plot_tree(model, feature_names=["Ⓐ"], ax=ax)  # the default font lacks it
+    ax.figure.draw_without_rendering()
+    assert root.get_text().startswith("Ⓐ <= 0.5")
