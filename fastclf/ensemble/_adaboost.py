@@ -20,6 +20,7 @@ from fastclf._core.workers import Workers
 from fastclf._engines.splits import rules
 from fastclf._engines.splits.stagewise import ExponentialLoss, LogLoss, Standings
 from fastclf._engines.splits.voting import Voters
+from fastclf._engines.tables.table import query_table, training_table
 from fastclf.ensemble import _learners
 from fastclf.tree import DecisionTreeClassifier, _settings
 
@@ -84,6 +85,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         "target_error": NONE | number(0, 1, "[]"),
         "random_state": SEED,
     }
+    _passes_tables = False  # whether the learners were fitted on X as it came, not as an array
 
     def __init__(
         self,
@@ -112,11 +114,12 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Boost. A row of weight 0 is the same as an absent one."""
         tree = _learners.as_own_tree(self.estimator)
+        self._passes_tables = hasattr(self.estimator, "_takes_tables")
         if tree is not None:
             rows = training_rows(self, X, allow_nan=True)
             tree.criterion = self.criterion or tree.criterion
         elif self.criterion is None:
-            rows = Rows(_learners.plain_input(self, X, reset=True))
+            rows = self._for_others(X, reset=True)
         else:
             raise ValueError(f"criterion is for trees, not for {type(self.estimator).__name__}.")
         y, weights = check_labels(y, rows), check_weights(sample_weight, rows)
@@ -138,6 +141,12 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             # takes the weight for Laplace's estimate of its error, 1 / (rows + 2).
             self._sharpness = math.log((np.count_nonzero(weights) + 1) * (self.n_classes_ - 1))
         return self
+
+    def _for_others(self, X: Any, reset: bool) -> Any:
+        """X for learners that are not trees, which get its `source`."""
+        if self._passes_tables:  # an array would lose the columns' names and types
+            return training_table(self, X) if reset else query_table(self, X)
+        return Rows(_learners.plain_input(self, X, reset))
 
     def _tree_learner(
         self, rows: Rows, y: np.ndarray, standings: Standings, workers: Workers
@@ -206,7 +215,7 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         """After each round: the scores, which the next round changes in place, and their sum."""
         self._check_fitted()
         if self._derived is None:
-            rows = Rows(_learners.plain_input(self, X, reset=False))
+            rows = self._for_others(X, reset=False)
         else:
             rows = query_rows(self, X, allow_nan=True)
         scores, total = np.zeros((len(rows), self.n_classes_)), 0.0

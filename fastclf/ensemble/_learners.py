@@ -77,8 +77,9 @@ class TreeLearner:
         if weights.ndim > 1:
             weights = np.maximum(weights, LIGHTEST)
             factors = None if factors is None else factors[:, None]
-        if factors is not None or (lightest := weights.min()) < LIGHTEST:
-            (weights, exponent), lightest = _settings.in_range(weights, factors), 0
+        may_lack_rows = factors is not None or weights.min() < LIGHTEST
+        if may_lack_rows:
+            weights, exponent = _settings.in_range(weights, factors)
         votes = np.empty(len(self._rows), np.int32)
         grown = self._grower.grow(labels, weights, seed, votes)
         grown.measures[2] /= total
@@ -86,7 +87,7 @@ class TreeLearner:
         tree.__dict__ = {**vars(self._template), "random_state": seed}
         tree._adopt(grown, exponent, [self._classes], self._rows.shape[1])
         tree._derived = Voters([grown], tree.n_features_in_)
-        if lightest == 0 or tree.ccp_alpha:
+        if may_lack_rows or tree.ccp_alpha:  # `grow` voted for present rows, before pruning
             votes[:] = tree._derived.apply(self._rows, self._workers, votes=True)
         return tree, votes
 

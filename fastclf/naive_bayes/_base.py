@@ -84,6 +84,8 @@ class BayesClassifier(ClassifierMixin, CheckedState):
 class TableClassifier(BayesClassifier):
     """Takes text and categories as well as numbers."""
 
+    _takes_tables = True  # so boosting hands it a frame or lists as they are
+
     def _training_input(self, X: Any) -> Table:
         return training_table(self, X)
 

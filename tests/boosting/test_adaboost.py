@@ -12,7 +12,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from boosting import twins
+from fastclf.bayes import TAN
 from fastclf.ensemble import AdaBoostClassifier
+from fastclf.naive_bayes import NaiveBayes
 from fastclf.tree import DecisionTreeClassifier
 
 LOSSES = pytest.mark.parametrize("loss", ["exponential", "log"])
@@ -267,3 +269,13 @@ def test_an_altered_model_is_refused_at_load(name, value):
     setattr(model, name, value)
     with pytest.raises(ValueError, match=r"learner|classes|column"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_table_models_are_boosted_with_the_columns_names_and_types():
+    X, y = problem(2)
+    frame = pd.DataFrame({"code": pd.Categorical((X[:, 0] > 0) * 1), "size": X[:, 1]})
+    lists = [[str(code), size] for code, size in frame.itertuples(index=False)]
+    for learner, table in ((NaiveBayes(), frame), (NaiveBayes(), lists), (TAN(root="size"), frame)):
+        model = AdaBoostClassifier(learner, n_estimators=1).fit(table, y)
+        assert model.estimators_[0].is_categorical_.tolist() == [True, False]
+        np.testing.assert_array_equal(model.predict(table), model.estimators_[0].predict(table))

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.figure import Figure
+from matplotlib import pyplot
 from sklearn import tree
 from sklearn.datasets import load_iris
 
@@ -134,7 +134,8 @@ def test_shortened_arrays_are_refused_at_load(name):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_the_plot_finds_a_font_for_its_names():
-    model, ax = DecisionTreeClassifier().fit([[0], [1]], [0, 1]), Figure().subplots()
+    model, ax = DecisionTreeClassifier().fit([[0], [1]], [0, 1]), pyplot.subplots()[1]
     root, *_ = plot_tree(model, feature_names=["Ⓐ"], ax=ax)  # the default font lacks it
     ax.figure.draw_without_rendering()
+    pyplot.close(ax.figure)
     assert root.get_text().startswith("Ⓐ <= 0.5")
