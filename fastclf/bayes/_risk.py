@@ -34,13 +34,18 @@ _COSTS = Rule(
 def _frame_rows(frame: Any, classes: list[Any]) -> list[tuple[Any, dict[Any, Any]]]:
     """The true labels are a pandas frame's index, or another frame's first column."""
     headers, library = headers_of(frame), library_of(frame)
+    spelled = {str(label): label for label in classes}  # headers are often text
     if library == "pandas":
         truths, rows = frame.index.tolist(), frame.to_numpy(object).tolist()
+    elif headers[0] in spelled:
+        raise ValueError(
+            "The first column of `costs` must hold the true labels, but is named like the "
+            f"decision {headers[0]!r}."
+        )
     else:
         records = frame.to_pylist() if library == "pyarrow" else frame.to_dicts()
         truths, headers = [record[headers[0]] for record in records], headers[1:]
         rows = [[record[header] for header in headers] for record in records]
-    spelled = {str(label): label for label in classes}  # headers are often text
     headers = [spelled.get(header, header) for header in headers]
     for labels in (truths, headers):
         if repeated := [label for label in labels if labels.count(label) > 1]:

@@ -1,6 +1,7 @@
 """Parameters that several Bayes classifiers take: priors, smoothing and the kinds of columns."""
 
 import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -21,7 +22,9 @@ COLUMN = Rule(
 COLUMN_LIST = Rule(
     "a list of column names or positions",
     lambda value: (
-        np.iterable(value) and not isinstance(value, str) and all(map(COLUMN.allows, value))
+        np.iterable(value)
+        and not isinstance(value, str | Iterator)  # this check would use an iterator up
+        and all(map(COLUMN.allows, value))
     ),
 )
 COLUMNS = NONE | one_of("all") | COLUMN_LIST

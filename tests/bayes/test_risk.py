@@ -57,6 +57,7 @@ def test_a_text_pipeline():
         (GaussianNB(), pd.DataFrame(MATRIX), "unknown label 0"),
         (GaussianNB(), pd.DataFrame(MATRIX, [*"aab"], [*"abc"]), "'a' twice"),
         (GaussianNB(), {"a": {"b": np.nan}}, r"costs\['a'\]\['b'\] must be a finite"),
+        (GaussianNB(), pl.DataFrame(MATRIX, [*"abc"]), "must hold the true labels"),
         (GaussianNB(), MATRIX, "transposed unnoticed"),
         (LinearSVC(), {}, "predict_proba"),
     ],

@@ -1,6 +1,7 @@
 """Tables as people bring them, and what holds for all the models that take them."""
 
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -107,8 +108,15 @@ def test_kinds_of_columns(model):
             clone(model).set_params(**parameters).fit(X, y)
 
 
-def test_a_dirty_cell_does_not_turn_numbers_into_categories():
-    X = pd.DataFrame({"price": [1.5, 2.5, "n/a", 4.0]})
+def test_an_iterator_of_columns_is_refused_not_ignored():
+    for model in (NaiveBayes(categorical=iter([0])), BayesNetClassifier({0: iter([1])})):
+        with pytest.raises(ValueError, match="list of"):
+            model.fit([[0, 1], [1, 0]], [0, 1])
+
+
+@pytest.mark.parametrize("number", [float, np.float32, Decimal])
+def test_a_dirty_cell_does_not_turn_numbers_into_categories(number):
+    X = pd.DataFrame({"price": [number(1.5), number(2.5), "n/a", number(4)]})
     with pytest.raises(ValueError, match="'price' mixes fractions with 'n/a'"):
         NaiveBayes().fit(X, [0, 0, 1, 1])
 

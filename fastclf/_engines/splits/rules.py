@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastclf._engines.splits.trees import LEAF, Tree
 
 
@@ -47,7 +49,7 @@ def wording(model: Any, names: Any, digits: int | None, missing: bool) -> Wordin
         names = getattr(model, "feature_names_in_", None)
     if names is not None and (isinstance(names, str) or len(names) != model.n_features_in_):
         raise ValueError(f"feature_names must be a list of {model.n_features_in_} names.")
-    if digits is not None and (not isinstance(digits, int) or digits < 1):
+    if digits is not None and (not isinstance(digits, int | np.integer) or digits < 1):
         raise ValueError(f"digits must be None or an int of at least 1, not {digits!r}.")
     return Wording(None if names is None else [str(name) for name in names], digits, missing)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.blocks import Labelled, block, column_name, refuse_infinity
+from fastclf._core.blocks import Labelled, block, refuse_infinity
 from fastclf._core.workers import Workers
 from fastclf._engines.tables import layout as tables
 from fastclf._engines.tables.codes import (
@@ -172,9 +172,7 @@ class Sample(NamedTuple):
         def cut(j: int) -> np.ndarray:
             values, totals = _histogram(self.numbers[:, j], weights)
             if len(values) and np.isinf(values[[0, -1]]).any():
-                raise ValueError(
-                    f"Input X contains infinity: see column {column_name(self.names, j)}."
-                )
+                refuse_infinity(self.numbers, self.names)
             return find_cuts(values, totals, bins)
 
         return workers.map(cut, range(self.numbers.shape[1]), self.numbers.size * 1e-8)

@@ -47,6 +47,10 @@ def _is_number_type(kind: type) -> bool:
     return issubclass(kind, (Real, Decimal, *_TIMES)) and kind is not bool
 
 
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, float | np.floating | Decimal) and not float(value).is_integer()
+
+
 def _distinct_keys(values: np.ndarray) -> Distinct:
     """Of fixed-width values, by their bits."""
     width = -(-values.itemsize // 4)
@@ -87,7 +91,7 @@ class Column:
             return False
         values = [value for value in self.distinct()[0] if not is_missing(value)]
         others = [value for value in values if not _is_number_type(type(value))]
-        if others and any(isinstance(value, float) and not value.is_integer() for value in values):
+        if others and any(map(_is_fraction, values)):
             raise ValueError(
                 f"Column {self.name} mixes fractions with {others[0]!r}. If that marks a gap, "
                 "replace it with None or NaN; if all are categories, list the column in "
