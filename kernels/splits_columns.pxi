@@ -18,7 +18,8 @@ cdef void copy_columns(
     const number* data, const Table* table, const int64_t* features, Py_ssize_t count, double* out
 ) noexcept nogil:
     """Copy a few columns into rows of `out`, by tiles, so that each cache line is read once."""
-    cdef Py_ssize_t tile, lane, row, n = table.n_rows, step = table.row_step // sizeof(number)
+    cdef Py_ssize_t tile, lane, row, n = table.n_rows
+    cdef Py_ssize_t step = table.row_step // <Py_ssize_t>sizeof(number)  # may be negative
     cdef const number* column
     for tile in range((n + TILE_ROWS - 1) // TILE_ROWS):
         for lane in range(count):

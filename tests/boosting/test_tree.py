@@ -132,6 +132,13 @@ def test_shortened_arrays_are_refused_at_load(name):
         pickle.loads(pickle.dumps(model))
 
 
+def test_a_reversed_view_gives_the_tree_of_its_copy():
+    X, y = blobs()
+    view = X[::-1, ::-1]
+    first, second = (DecisionTreeClassifier().fit(each, y[::-1]) for each in (view, view.copy()))
+    assert first.rules() == second.rules()
+
+
 @pytest.mark.filterwarnings("error:Glyph")
 def test_the_plot_finds_a_font_for_its_names():
     model, ax = DecisionTreeClassifier().fit([[0], [1]], [0, 1]), pyplot.subplots()[1]
