@@ -6,12 +6,13 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib import pyplot
 from sklearn import tree
 from sklearn.datasets import load_iris
 
 from boosting import twins
 from families import blobs
-from fastclf.tree import DecisionTreeClassifier, export_text
+from fastclf.tree import DecisionTreeClassifier, export_text, plot_tree
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([3, 70]), st.sampled_from(["best", "random"]))
@@ -129,3 +130,19 @@ def test_shortened_arrays_are_refused_at_load(name):
     setattr(model, name, getattr(model, name)[:-1])
     with pytest.raises(ValueError, match="do not match"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_a_reversed_view_gives_the_tree_of_its_copy():
+    X, y = blobs()
+    view = X[::-1, ::-1]
+    first, second = (DecisionTreeClassifier().fit(each, y[::-1]) for each in (view, view.copy()))
+    assert first.rules() == second.rules()
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_the_plot_finds_a_font_for_its_names():
+    model, ax = DecisionTreeClassifier().fit([[0], [1]], [0, 1]), pyplot.subplots()[1]
+    root, *_ = plot_tree(model, feature_names=["Ⓐ"], ax=ax)  # the default font lacks it
+    ax.figure.draw_without_rendering()
+    pyplot.close(ax.figure)
+    assert root.get_text().startswith("Ⓐ <= 0.5")
