@@ -4,6 +4,11 @@ cdef enum:
     STRANDS = 16  # partial sums, which do not wait for each other
 
 
+cdef inline double differs(int32_t a, int32_t b) noexcept nogil:
+    """1 or 0, of classes. A comparison would become a branch, and keep its loop from vectors."""
+    return <double>(((a - b) | (b - a)) >> 31) * -1.0
+
+
 cdef cloned sum_by_outcome(
     const int32_t* votes, const int32_t* labels, const double* weights, Py_ssize_t count, double* out
 ) noexcept nogil:
@@ -16,7 +21,7 @@ cdef cloned sum_by_outcome(
     for piece in range(count // STRANDS):
         for lane in range(STRANDS):
             i = piece * STRANDS + lane
-            missed = weights[i] * (votes[i] != labels[i])
+            missed = weights[i] * differs(votes[i], labels[i])
             wrong[lane] += missed
             right[lane] += weights[i] - missed
     out[0] = out[1] = 0
