@@ -107,6 +107,8 @@ def _check_output(out: str | None, *inputs: str | None) -> None:
     from fastclf._core.atomic import check_writable
     from fastclf.io._output import refuse_overwriting
 
+    if out == "-":
+        raise ValueError("Only predict writes to standard output. Name a file.")
     if out is not None:
         check_writable(out)
         refuse_overwriting([out], inputs)
@@ -222,6 +224,8 @@ def compare(
     """Cross-validate models on your data."""
     from fastclf import batch
 
+    if models and more and data.lower() in SHORT_NAMES and more[-1].lower() not in SHORT_NAMES:
+        data, more = more[-1], (data, *more[:-1])  # --models knn svc DATA
     _check_output(plot, data, options["y"])
     names = ",".join([*models, *more]).replace(",", " ").split() or COMPARED
     _show(batch.compare(data, names, verbose=sys.stderr.isatty(), **options), as_json, plot)

@@ -42,6 +42,8 @@ def estimator_for(model: Any, parameters: Mapping[str, Any] | None = None) -> An
     for name in sorted(given.keys() - known.keys()):
         near = difflib.get_close_matches(name, known, 1)
         advice = f"Did you mean {near[0]}?" if near else f"It has {', '.join(known)}."
+        if name.startswith("estimator__") and known.get("estimator", "") is None:
+            advice = "Name the inner model too, such as estimator=tree."
         raise ValueError(f"{type(estimator).__name__} has no parameter {name!r}. {advice}")
     seeds = {name: 0 for name, value in known.items() if name == "random_state" and value is None}
     return estimator.set_params(**seeds | given)

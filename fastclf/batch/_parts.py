@@ -38,14 +38,16 @@ class Part(NamedTuple):
     out: Path
     recipe: str
 
-    def _receipt(self) -> tuple[Path, str]:
-        digest = hashlib.sha256(json.dumps([self.recipe, _stamp(self.out)]).encode()).hexdigest()
-        return self.out.with_name(f".{self.out.name}.done"), digest
+    @property
+    def receipt(self) -> Path:
+        return self.out.with_name(f".{self.out.name}.done")
+
+    def _digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.recipe, _stamp(self.out)]).encode()).hexdigest()
 
     def is_done(self) -> bool:
         try:
-            path, digest = self._receipt()
-            return path.read_text() == digest
+            return self.receipt.read_text() == self._digest()
         except FileNotFoundError:
             return False
 
@@ -56,9 +58,8 @@ class Part(NamedTuple):
             _write_pieces(self.out, tables_of(model, [self.data], order, Workers()))
         else:
             write_predictions(model, [self.data], self.out, order, Workers())
-        path, digest = self._receipt()
-        with replacing(path) as partial:
-            partial.write_text(digest)
+        with replacing(self.receipt) as partial:
+            partial.write_text(self._digest())
 
 
 def _write_pieces(path: Path, tables: Any) -> None:
@@ -102,6 +103,17 @@ def _outputs(inputs: list[Path], out: Any) -> list[Path]:
             "Two inputs have one name, so their outputs would too. Write one file instead."
         )
     return [pattern.with_name(pattern.name.replace("*", stem)) for stem in stems]
+
+
+def _spare_siblings(parts: list[Part]) -> None:
+    """The user has not named the outputs, and a.csv beside the input a.xlsx is most likely data."""
+    for part in parts:
+        is_foreign = part.out.exists() and not part.receipt.exists()
+        if is_foreign and part.out.parent.samefile(part.data.parent):
+            raise DataError(
+                f"Cannot write {part.out}: it is beside its input, and no earlier run made it. "
+                "Remove it, or write to another folder."
+            )
 
 
 def _on_cluster(
@@ -151,6 +163,7 @@ def predict_in_parts(
         for path, own in zip(paths, outputs, strict=True)
     ]
     refuse_overwriting(outputs, protected)
+    _spare_siblings(parts)
     outputs[0].parent.mkdir(parents=has_parts(out), exist_ok=True)
     due = [part for part in parts if not part.is_done()]
     with workers.progress(len(due), "classifying", "file"):

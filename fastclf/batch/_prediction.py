@@ -1,7 +1,7 @@
 """Classifying files into files."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fastclf._core.workers import Workers
@@ -9,8 +9,8 @@ from fastclf.batch._answers import Order, write_predictions
 from fastclf.batch._model import as_model
 from fastclf.batch._parts import has_parts, predict_in_parts
 from fastclf.io._formats import is_path
-from fastclf.io._output import ending_of, refuse_overwriting
-from fastclf.io._schema import Column
+from fastclf.io._output import format_of, refuse_overwriting
+from fastclf.io._schema import Column, as_list
 from fastclf.io._source import DataError, Reading
 
 
@@ -31,8 +31,8 @@ def predict(
     Parameters
     ----------
     model : a `Model`, any fitted classifier or pipeline, or the path of one
-    data : a path, a list of paths, "-" for standard input, a data frame or an array
-    out : path, binary file or None
+    data : a path, a list or iterator of paths, "-" for standard input, a data frame or an array
+    out : path, open file or None
         CSV, Parquet or npy by its ending; None is standard output. A folder, or a path that ends
         in a slash, gets a CSV file for each input; a path with * has each input's name there.
     proba : bool
@@ -48,15 +48,19 @@ def predict(
     **reading
         As for `fastclf.io.read`.
     """
+    data = [*data] if isinstance(data, Iterator) and not hasattr(data, "read") else data
     is_list = isinstance(data, list | tuple) and all(map(is_path, data))
     inputs, order = [*data] if is_list else [data], Order(proba, keep, label, Reading(**reading))
     if not inputs:
         raise ValueError("There is no file to classify.")
-    if ending_of(out) == ".npy" and keep not in ((), []):
+    if format_of(out)[0] == "npy" and as_list(keep):
         raise DataError("A .npy file has no room for --keep. Write CSV or Parquet.")
     protected = [*inputs, model, order.reading.y]
     refuse_overwriting([out], protected)
-    out, workers = sys.stdout.buffer if out is None or out == "-" else out, Workers(None, verbose)
+    if out is None or out == "-":
+        sys.stdout.flush()  # what was printed comes first
+        out = getattr(sys.stdout, "buffer", sys.stdout)
+    workers = Workers(None, verbose)
     if scheduler is not None or has_parts(out):
         predict_in_parts(as_model(model), inputs, out, order, protected, scheduler, workers)
     else:

@@ -1,6 +1,7 @@
 """Turning records into what an estimator takes."""
 
 import warnings
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from fastclf.io._records import Records
 from fastclf.io._schema import Schema
 
 NOTHING = np.empty(0)
+_SPARSE_NUMBERS = 64
 FORMS = "dense", "sparse", "table", "frame", "documents"
 
 
@@ -36,6 +38,9 @@ class Preparation(NamedTuple):
             self.form in FORMS
             and self.fill.shape in ((0,), (1,), (count,))
             and {self.centre.shape, self.scale.shape} <= {(0,), (count,)}
+            and all(
+                a.dtype.kind == "f" for a in (self.fill, self.centre, self.scale, *self.weights)
+            )
             and len(self.categories) == len(schema.categories)
             and all(isinstance(value, str) for values in self.categories for value in values)
             and len(self.buckets) == len(self.weights) == len(schema.texts)
@@ -52,11 +57,25 @@ class Preparation(NamedTuple):
 class UnseenCategoryWarning(UserWarning): ...
 
 
-def _loose_places(values: pa.Array, known: pa.Array) -> pa.Array:
-    """Where a value is just one known category, but for its case or a final full stop."""
-    keys = loosely(known)
-    first, last = (pc.index_in(loosely(values), order) for order in (keys, keys[::-1]))
-    return pc.if_else(pc.equal(pc.add(first, last), len(known) - 1), first, None)
+class _Known:
+    """The categories of one column."""
+
+    def __init__(self, values: list[str]) -> None:
+        self.values = pa.array(values, pa.string())
+
+    @cached_property
+    def _loose(self) -> pa.Array:
+        """Null where two are alike, so that a slip might mean either."""
+        keys = loosely(self.values)
+        codes = np.asarray(keys.dictionary_encode().indices)
+        return pc.if_else(np.bincount(codes)[codes] == 1, keys, None)
+
+    def places(self, values: pa.Array) -> pa.Array:
+        """Null for a gap, and for a value that is not even loosely one of them."""
+        places = pc.index_in(values, self.values)
+        if places.null_count == values.null_count:
+            return places
+        return pc.coalesce(places, pc.index_in(loosely(values), self._loose, skip_nulls=True))
 
 
 class Preparer:
@@ -64,14 +83,21 @@ class Preparer:
 
     def __init__(self, schema: Schema, preparation: Preparation) -> None:
         self._schema, self._plan = schema, preparation
-        self._categories = [pa.array(values, pa.string()) for values in preparation.categories]
-        self._lookups = [*map(lookup_of, preparation.buckets)]
+        self._categories = [*map(_Known, preparation.categories)]
         self._widths = [*map(len, preparation.categories)]
-        self.row_bytes = 8 * (
-            sum(self._widths) + sum(map(len, preparation.buckets)) + len(schema.numbers)
-        )
-        if preparation.form == "sparse":
-            self.row_bytes = 16 * len(self._widths) + 8192 * len(self._lookups)
+
+    @cached_property
+    def _lookups(self) -> list[np.ndarray]:
+        """4 MB each, so they wait for a file that has the columns."""
+        return [*map(lookup_of, self._plan.buckets)]
+
+    @property
+    def row_bytes(self) -> int:
+        """About what a prepared row takes. A sparse one is taken to hold few of its numbers."""
+        numbers, buckets = len(self._schema.numbers), self._plan.buckets
+        if self._plan.form == "sparse":
+            return 16 * (min(numbers, _SPARSE_NUMBERS) + len(self._widths)) + 8192 * len(buckets)
+        return 8 * (numbers + sum(self._widths) + sum(map(len, buckets)))
 
     def _numbers(self, records: Records) -> Any:
         plan, numbers = self._plan, records.numbers
@@ -104,9 +130,7 @@ class Preparer:
             self._schema.categories, records.categories, self._categories, strict=True
         ):
             values = cells.dictionary.cast(pa.string())
-            places = pc.index_in(values, known)
-            if places.null_count > values.null_count:
-                places = pc.coalesce(places, _loose_places(values, known))
+            places = known.places(values)
             if places.null_count > values.null_count:
                 name = self._schema.names[j] if self._schema.names else j
                 message = f"Column {name!r} has values that training did not. They count as gaps."
@@ -130,7 +154,7 @@ class Preparer:
     def _ngrams(self, records: Records) -> list[Any]:
         blocks = []
         for texts, lookup, buckets, weights in zip(
-            records.texts, self._lookups, *self._plan[-2:], strict=True
+            records.texts, self._lookups, self._plan.buckets, self._plan.weights, strict=True
         ):
             block = presence(texts, lookup, len(buckets))
             if len(weights):
@@ -148,7 +172,7 @@ class Preparer:
             schema.categories, self._codes(records), self._categories, strict=True
         ):
             columns[j] = pa.DictionaryArray.from_arrays(
-                pa.array(codes, pa.int32(), mask=codes < 0), known
+                pa.array(codes, pa.int32(), mask=codes < 0), known.values
             )
         table = as_table(schema, columns)
         flags = {

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from fastclf._engines.gaussian.moments import merged, moments_of
 from fastclf.batch._labels import sorted_classes
 from fastclf.batch._ngrams import NgramCounts
 from fastclf.batch._preparation import NOTHING, Preparation
-from fastclf.io._cells import NUMBER_LIKE, are_numbers, loosely, matches
+from fastclf.io._cells import DATE_LIKE, NUMBER_LIKE, are_numbers, loosely, matches, tidied
 from fastclf.io._records import Records
 from fastclf.io._schema import Schema
 from fastclf.io._source import Source
@@ -93,6 +94,12 @@ class Survey:
                     f"{title} holds mostly numbers, but also {odd!r}. "
                     "Pass --numeric for it to find the line, or --categorical."
                 )
+            if len(values) and matches(values, DATE_LIKE).all():
+                warnings.warn(
+                    f"{source.name}: {title} has dates such as {values[0].as_py()!r}, which count "
+                    "as categories. To have them count as times, write them as in 2024-03-01.",
+                    stacklevel=1,
+                )
             if len(counts) > max(_FEW_VALUES, self.count / 2):
                 raise source.error(
                     f"{title} has {len(counts):,} different values in {self.count:,} rows. Pass "
@@ -115,9 +122,9 @@ class Survey:
     def _note_twins(self, column: int, counts: Counter[Any]) -> None:
         values, seen = [value for value in counts if isinstance(value, str)], dict[str, str]()
         for value, key in zip(
-            values, loosely(pa.array(values, pa.string())).to_pylist(), strict=True
+            values, loosely(tidied(pa.array(values, pa.string()))).to_pylist(), strict=True
         ):
-            if seen.setdefault(key, value) != value:
+            if normalize("NFC", seen.setdefault(key, value)) != normalize("NFC", value):
                 both = f"{self._source.title(column)} has both {seen[key]!r} and {value!r}"
                 warnings.warn(f"{self._source.name}: {both}. They are kept apart.", stacklevel=1)
                 return

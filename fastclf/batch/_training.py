@@ -19,7 +19,7 @@ from fastclf.batch._survey import Survey
 from fastclf.io._formats import open_source
 from fastclf.io._reader import ROLES, default_label
 from fastclf.io._records import Records, Request, read_records, read_whole
-from fastclf.io._schema import LAST, Column, Schema, positions_of
+from fastclf.io._schema import LAST, Column, Schema, as_list, positions_of
 from fastclf.io._source import Reading, Source
 
 _PILE_BYTES = 1 << 26
@@ -44,7 +44,7 @@ class TrainingFile:
             chosen = default_label(self.source, LAST) if label is None and has_labels else label
             schema = Schema.of(self.source, chosen, choices)
             named = choices["categorical"]
-            is_all = named in ("all", ["all"], ("all",))
+            is_all = as_list(named) == ["all"]
             self._trusted = {*(schema.categories if is_all else positions_of(self.source, named))}
         except BaseException:
             self.source.resources.close()

@@ -56,7 +56,10 @@ class ArraySource(Source):
     """Of anything with a shape and a dtype that gives rows when sliced in order."""
 
     def open(self, data: Any) -> None:
-        self._take(as_rows(data).source if sp.issparse(data) else np.asarray(data), None)
+        x = as_rows(data).source if sp.issparse(data) else np.asarray(data)
+        if x.dtype.kind == "O" and x.ndim < 2:
+            raise self.error(f"give a path, a data frame or an array, not {type(data).__name__}.")
+        self._take(x, None if self.reading.y is None else np.asarray(self.reading.y))
 
     def _take(self, x: Any, y: Any) -> None:
         if len(x.shape) < 2 or x.dtype.kind not in "biuf":
@@ -81,7 +84,8 @@ class ArraySource(Source):
             raise self.error("it holds one array, so --x does not apply.")
         if not self.reading.y:
             return None
-        return (_Mapped if self.reading.y.endswith(".npy") else load_idx)(Path(self.reading.y))
+        path = Path(self.reading.y)
+        return (_Mapped if path.suffix.lower() == ".npy" else load_idx)(path)
 
     def _batch(self, rows: Any, labels: Any, span: slice, wanted: Wanted) -> Batch:
         own, count = {}, span.stop - span.start

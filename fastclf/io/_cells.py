@@ -1,7 +1,7 @@
 """Cells of text as numbers, categories and labels."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MINUS, _UNIT, _SPACED_GROUPS = "\N{MINUS SIGN}", "[$€£¥%]", r"'\x{2019} \x{a0}\x{202f}"
 _ZONE = r"(Z|[-+]\d\d:?\d\d)$"
 _TIME = rf"^\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?({_ZONE})?)?$"  # ISO 8601
+# Other spellings, most of which do not say whether the day or the month comes first.
+DATE_LIKE = r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?)( .*)?$"
 # Whatever a person would call a number, even if it cannot be read as one.
 NUMBER_LIKE = (
     rf"^[-+{_MINUS}(]?{_UNIT}? ?-?[.,]?\d[\d.,{_SPACED_GROUPS}]*([eE][-+]?\d+)?{_UNIT}?[-)]?$"
@@ -65,8 +67,12 @@ def tidied(cells: pa.Array) -> pa.Array:
 
 
 def loosely(cells: pa.Array) -> pa.Array:
-    """Values that are alike in this form were probably meant to be one."""
-    return pc.utf8_rtrim(pc.utf8_lower(cells), ".")
+    """Values that are alike in this form were probably meant to be one.
+
+    pandas writes 2 as 2.0 once its column has a gap.
+    """
+    text = pc.replace_substring_regex(pc.utf8_lower(cells), r"^(-?\d+)\.0+$", r"\1")
+    return pc.utf8_rtrim(text, ".")
 
 
 def as_categories(cells: pa.Array) -> pa.DictionaryArray:
@@ -83,10 +89,25 @@ def _filled(cells: pa.Array) -> pa.Array:
     return _without(cells, pc.is_in(pc.utf8_lower(cells), pa.array(NUMBER_GAPS)))
 
 
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _first_unfit(cells: pa.Array, kind: pa.DataType) -> int:
+    """Arrow does not say which cell it cannot cast."""
+    return bisect_left(range(len(cells)), True, key=lambda at: _cast(cells[: at + 1], kind) is None)
+
+
 def as_numbers(
-    cells: pa.Array, decimal: str | None, refuse: Callable[[int], Exception]
+    cells: pa.Array, decimal: str | None, refuse: Callable[[int, str], Exception]
 ) -> pa.Array:
-    """Times count in seconds. Thousands may be grouped if the `decimal` mark is known."""
+    """Times count in seconds. Thousands may be grouped if the `decimal` mark is known.
+
+    refuse(row, what the others are) is the error for a cell that is neither.
+    """
     kind = cells.type
     if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()):
         return cells
@@ -94,26 +115,25 @@ def as_numbers(
         times = cells.to_numpy(zero_copy_only=False)
         epoch = np.zeros(1, times.dtype)
         return pa.array((times - epoch) / np.timedelta64(1, "s"))
-    if decimal != ",":
-        try:
-            return cells.cast(pa.float64())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
+    if decimal != "," and (numbers := _cast(cells, pa.float64())) is not None:
+        return numbers
     text = pc.replace_substring(_filled(cells), _MINUS, "-")
-    if 0 < matches(text, _TIME).sum() == len(text) - text.null_count:
-        zone = "UTC" if matches(text, rf":\d\d[\d.]*{_ZONE}").any() else None
-        with suppress(pa.ArrowInvalid):
-            return as_numbers(text.cast(pa.timestamp("us", zone)), decimal, refuse)
+    half = (len(text) - text.null_count) / 2
+    if matches(text, _TIME).sum() > half:
+        has_zones = matches(text, rf":\d\d[\d.]*{_ZONE}").sum() > half
+        kind = pa.timestamp("us", "UTC" if has_zones else None)
+        if (times := _cast(text, kind)) is None:
+            raise refuse(_first_unfit(text, kind), f"times with{'out' * (not has_zones)} a zone")
+        return as_numbers(times, decimal, refuse)
     marks = _SPACED_GROUPS + {".": ",", ",": ".", None: ""}[decimal]
     grouped = rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal or '.'}]\d*)?$"
     if (is_grouped := matches(text, grouped)).any():
         text = pc.if_else(is_grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
     if decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
-    try:
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        raise refuse(int(np.argmax(~matches(text, NUMBER) & np.asarray(text.is_valid())))) from None
+    if (numbers := _cast(text, pa.float64())) is None:
+        raise refuse(_first_unfit(text, pa.float64()), "numbers")
+    return numbers
 
 
 def as_matrix(columns: list[pa.Array], count: int) -> np.ndarray:

@@ -30,6 +30,7 @@ _FORMATS: dict[str, tuple[type[Source], str]] = {
     "idx": (IdxSource, r"idx\d[-_.]ubyte$|\.idx$"),
     "images": (ImageSource, r"/"),
 }
+OTHER_FORMATS = ".xls", ".ods", ".json", ".jsonl", ".pkl", ".feather"
 _ALIASES = {"svmlight": "libsvm", "h5": "hdf5", "excel": "xlsx"}
 
 
@@ -37,28 +38,32 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _unpacked(name: str) -> tuple[str, str | None]:
+def unpacked(name: str) -> tuple[str, str | None]:
+    """In lower case and without its packing, and that packing."""
     stem, _, ending = name.lower().rpartition(".")
     return (stem, ending) if ending in UNPACKERS and stem else (name.lower(), None)
 
 
+def format_named(name: str) -> str | None:
+    """The format that an `unpacked` name means."""
+    return next((key for key, (_, ending) in _FORMATS.items() if re.search(ending, name)), None)
+
+
 def _format_of(path: Path | None, asked: str | None, hints: Hints | None) -> tuple[str, str | None]:
     """The format and the packing."""
-    name, packing = _unpacked(path.name if path else "")
+    name, packing = unpacked(path.name if path else "")
     if asked is not None:
-        asked, asked_packing = _unpacked(asked)
+        asked, asked_packing = unpacked(asked)
         if _ALIASES.get(asked, asked) not in _FORMATS:
             raise DataError(f"There is no format {asked!r}. There are {', '.join(_FORMATS)}.")
         return _ALIASES.get(asked, asked), asked_packing or packing
     if path and path.is_dir():
         return "images", None
-    if name.endswith((".xls", ".ods", ".json", ".jsonl", ".pkl", ".feather")):
+    if name.endswith(OTHER_FORMATS):
         raise DataError(f"{path}: this format is not read. Save it as CSV, xlsx or Parquet.")
     trained_on = hints.facts.get("format") if hints else None
     unnamed = trained_on if trained_on in ("libsvm", "cifar", "idx") else "csv"
-    return next(
-        (key for key, (_, ending) in _FORMATS.items() if re.search(ending, name)), unnamed
-    ), packing
+    return format_named(name) or unnamed, packing
 
 
 def open_source(
@@ -70,8 +75,14 @@ def open_source(
     """
     source: Source
     if not is_path(data):
+        if reading.x is not None or is_path(reading.y):
+            raise DataError("x and y name the arrays of a file. Name a column with label.")
+        if reading.y is not None and library_of(data):
+            raise DataError("A data frame holds its own labels. Name their column with label.")
         source = (FrameSource if library_of(data) else ArraySource)("The data", reading, hints)
     else:
+        if reading.y is not None and not is_path(reading.y):
+            raise DataError(f"{data}: y must name an array in it, or a file of labels.")
         path = None if data == "-" else Path(data)
         if path:
             path.stat()  # the system's message for a missing file is the best

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fastclf.io._cells import NUMBER_GAPS, NUMBER_LIKE, matches
+from fastclf.io._cells import matches
+from fastclf.io._header import is_header, votes_on
 from fastclf.io._source import Source, plain_name
 from fastclf.io._streams import MOST_RECORD_BYTES
 
@@ -103,55 +104,6 @@ def _dialect(source: Source, text: str) -> Dialect:
     return Dialect(sep, quote, 2 * sample.count(f"{sep} ") > sample.count(sep))
 
 
-def _header_votes(first: list[str], below: list[list[str]]) -> Counter[tuple[str, bool]]:
-    """How many columns of "numbers" and of "categories" make the first cell look like a name."""
-    votes, below = Counter[tuple[str, bool]](), below or [[""] * len(first)]
-    is_number = matches(pa.array([c for row in [first, *below] for c in row]), NUMBER_LIKE)
-    is_number = is_number.reshape(-1, len(first))
-    for j, (cell, column) in enumerate(zip(first, zip(*below, strict=True), strict=True)):
-        values = [value for value in column if value.lower() not in NUMBER_GAPS]
-        holds_numbers = 2 * is_number[1:, j].sum() > len(values)
-        if cell.lower() in NUMBER_GAPS:
-            votes["numbers", False] += bool(holds_numbers and cell)
-        elif holds_numbers or (is_number[0, j] and not values):
-            votes["numbers", not is_number[0, j] and cell not in values] += 1
-        elif cell in values or 2 * len(set(values)) <= len(values):
-            votes["categories", cell not in values] += 1
-    return votes
-
-
-def _is_header(source: Source, first: Row, below: list[list[str]]) -> bool:
-    votes, hints, cells = _header_votes(first.cells, below), source.hints, first.cells
-    named, plain = votes["numbers", True], votes["numbers", False]
-    if hints and hints.categories:
-        known = sum(not set(values).isdisjoint(cells) for values in hints.categories)
-        if not named and 2 * known > len(hints.categories):
-            return False
-    if named and named >= plain:
-        return True
-    odd, usual = votes["categories", True], votes["categories", False]
-    if not named and not plain:
-        if hints and not hints.names and len(below) < 20:
-            return False
-        if odd != usual or (not odd and len(below) < 20):
-            return odd >= usual
-    else:
-        counted = [cell for cell in cells if cell.isdecimal()]
-        start = int(counted[0]) if counted else 0
-        counts_up = len(counted) > 2 and counted == [str(start + k) for k in range(len(counted))]
-        has_fractions = any(
-            re.fullmatch(r"-?\d*[.,]\d+(e.*)?", c) for row in below[:50] for c in row
-        )
-        if counts_up and start < 2 and has_fractions:  # as pandas names columns
-            return True
-        if not named and not (counts_up and len(counted) == plain and (odd or plain > 4)):
-            return False
-    raise source.error(
-        "this may be a header or data. Say which with --header or --no-header.",
-        f"line {first.first_line}",
-    )
-
-
 def _start(source: Source, rows: list[Row]) -> tuple[int, bool]:
     """The first row after any titles, and whether it is a header."""
     reading, hints = source.reading, source.hints
@@ -171,13 +123,16 @@ def _start(source: Source, rows: list[Row]) -> tuple[int, bool]:
             is_likely = at <= start or sum(not name.isdecimal() for name in names) > 1
             if is_likely and names <= {*map(plain_name, row.cells)}:
                 return at, True
-    is_header, first = reading.header, rows[start]
-    if is_header is None:
+    has_header, first = reading.header, rows[start]
+    if has_header is None:
         below = [row.cells for row in rows[start + 1 :] if len(row.cells) == len(first.cells)]
-        is_header = _is_header(source, first, below)
-    if is_header or not start:
-        return start, is_header
-    if len(rows[0].cells) == fields and not _header_votes(rows[0].cells, even[1:])["numbers", True]:
+        has_header = is_header(first.cells, below, hints)
+    if has_header is None:
+        problem = "this may be a header or data. Say which with --header or --no-header."
+        raise source.error(problem, f"line {first.first_line}")
+    if has_header or not start:
+        return start, has_header
+    if len(rows[0].cells) == fields and not votes_on(rows[0].cells, even[1:]).odd_in_numbers:
         return 0, False  # data with many gaps
     raise source.error(
         f"this does not fit the {fields} columns below it, which have no header. If it is a "

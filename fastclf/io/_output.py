@@ -1,10 +1,11 @@
 """Writing predictions as CSV, Parquet or npy. A file appears whole or not at all."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +15,12 @@ from numpy.lib import format as npy
 from fastclf._core.atomic import replacing
 from fastclf._core.workers import Workers, ahead
 from fastclf.io._cells import matches
-from fastclf.io._formats import is_path
+from fastclf.io._formats import OTHER_FORMATS, format_named, is_path, unpacked
 from fastclf.io._images import IMAGE_ENDINGS
 from fastclf.io._source import DataError
 
 PREDICTION, SHARE_PREFIX = "prediction", "proba_"
-_PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_UNWRITTEN = ".xlsx", ".xls", ".npz", ".h5", ".hdf5", ".json", ".arff", ".xz", ".zip"
+_PACKINGS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _SIGNED_NUMBER = r"^ *[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)? *$"
 
@@ -105,15 +105,17 @@ def _write_npy(file: IO[bytes], tables: Iterable[pa.RecordBatch]) -> None:
     npy.write_array_header_1_0(file, header | {"shape": (count, *values.shape[1:])})
 
 
-def ending_of(out: Any) -> str:
-    """That of the format, with any packing: ".csv", ".tsv.gz", ".parquet" or ".npy"."""
-    name = Path(out).name.lower() if is_path(out) else ""
-    if name.endswith(_UNWRITTEN):
-        raise DataError(f"Cannot write {out}: predictions go to .csv, .tsv, .parquet or .npy.")
-    if name.endswith((".parquet", ".pq", ".npy")):
-        return ".npy" if name.endswith(".npy") else ".parquet"
-    packing = next((ending for ending in _PACKINGS if name.endswith(ending)), "")
-    return (".tsv" if name.removesuffix(packing).endswith(".tsv") else ".csv") + packing
+def format_of(out: Any) -> tuple[str, str | None]:
+    """The format that the readers take the name to mean, and Arrow's name for its packing."""
+    name, packing = unpacked(Path(out).name if is_path(out) else "")
+    form = format_named(name) or "csv"
+    allowed = ("csv", "tsv") if packing else ("csv", "tsv", "parquet", "npy")
+    if form not in allowed or name.endswith(OTHER_FORMATS) or packing not in (None, *_PACKINGS):
+        raise DataError(
+            f"Cannot write {out}: predictions go to .parquet, .npy, or to .csv or .tsv, "
+            "which may also end in .gz, .bz2 or .zst."
+        )
+    return form, packing and _PACKINGS[packing]
 
 
 def refuse_overwriting(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
@@ -133,10 +135,19 @@ def refuse_overwriting(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
                 )
 
 
+class _Decoding(NamedTuple):
+    """For a file that takes text, as a notebook's standard output does."""
+
+    file: io.TextIOBase
+
+    def write(self, lines: pa.Buffer) -> None:
+        self.file.write(lines.to_pybytes().decode())
+
+
 @contextmanager
-def _opened(out: Any, packing: str | None) -> Iterator[IO[bytes]]:
+def _opened(out: Any, packing: str | None) -> Iterator[Any]:
     if not is_path(out):
-        yield out
+        yield _Decoding(out) if isinstance(out, io.TextIOBase) else out
         return
     with replacing(out) as partial_file, partial_file.open("wb") as file:
         if packing is None:
@@ -147,14 +158,12 @@ def _opened(out: Any, packing: str | None) -> Iterator[IO[bytes]]:
 
 
 def write_tables(out: Any, tables: Iterable[pa.RecordBatch], workers: Workers) -> None:
-    """`out` is a path, or a binary file for CSV. There is one table at least."""
-    ending = ending_of(out)
-    with _opened(out, _PACKINGS.get(Path(f"x{ending}").suffix)) as file:
-        if ending == ".npy":
+    """`out` is a path, or an open file for CSV. There is one table at least."""
+    form, packing = format_of(out)
+    with _opened(out, packing) as file:
+        if form == "npy":
             _write_npy(file, tables)
-        elif ending == ".parquet":
+        elif form == "parquet":
             _write_parquet(file, tables)
         else:
-            _write_text(
-                file, tables, "\t" if ending.startswith(".tsv") else ",", min(workers.threads, 4)
-            )
+            _write_text(file, tables, "\t" if form == "tsv" else ",", min(workers.threads, 4))

@@ -18,14 +18,16 @@ def _compact(positions: Sequence[int]) -> Sequence[int]:
     return whole if [*whole] == positions else positions
 
 
-def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
-    return [] if columns is None else [columns] if isinstance(columns, str | int) else [*columns]
+def as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return [*columns]
+    return [] if columns is None else [columns]
 
 
 def positions_of(source: Source, columns: Any) -> list[int]:
     """Of a column or a list of them. A text that is no column's name may list several by commas."""
     parts: list[Column] = []
-    for column in _as_list(columns):
+    for column in as_list(columns):
         if isinstance(column, str) and plain_name(column) not in map(
             plain_name, source.names or ()
         ):
@@ -51,7 +53,7 @@ class Schema(NamedTuple):
         """`choices` has the columns of "ignore", "text", "categorical" and "numeric"."""
         at = None if label is None else source.position(label)
         everything = {
-            name for name in ("categorical", "numeric") if _as_list(choices.get(name)) == ["all"]
+            name for name in ("categorical", "numeric") if as_list(choices.get(name)) == ["all"]
         }
         roles: dict[int, str] = {} if at is None else {at: "label"}
         for role in {"ignore", "text", "categorical", "numeric"} - everything:
@@ -60,6 +62,7 @@ class Schema(NamedTuple):
                     both = " and ".join(f"--{name}" for name in sorted([role, roles[j]]))
                     default = " The label is the last column, unless --label names another."
                     raise source.error(f"{source.title(j)} is both {both}.{default * (j == at)}")
+        roles = dict.fromkeys(source.index_columns, "ignore") | roles
         stop = source.width - (source.has_own_label or at == source.width - 1)
         rest: Sequence[int] = range(stop)
         if any(j < stop and role != "numeric" for j, role in roles.items()):
@@ -79,6 +82,19 @@ class Schema(NamedTuple):
         if twice := [name for name, count in Counter(schema.feature_names).items() if count > 1]:
             raise source.error(f"more than one column is named {listed(twice)}. Rename them.")
         return schema
+
+    def is_consistent(self) -> bool:
+        """For one that comes from a model file."""
+        numbers, names = self.numbers, self.names
+        ends = [*numbers[:1], *numbers[-1:]] if isinstance(numbers, range) else numbers
+        used = [*ends, *self.categories, *self.texts, 0 if self.label is None else self.label]
+        return (
+            isinstance(self.width, int)
+            and 0 < self.features <= self.width
+            and all(isinstance(j, int) and 0 <= j < self.width for j in used)
+            and all(isinstance(name, str) for name in names or ())
+            and (names is None or len(names) == self.width)
+        )
 
     @property
     def features(self) -> int:

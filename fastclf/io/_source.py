@@ -29,7 +29,7 @@ class Reading:
     header: bool | None = None
     sheet: str | None = None
     x: str | None = None
-    y: str | None = None
+    y: Any = None  # a key or a path; for an array in memory, its labels
 
 
 class Hints(NamedTuple):
@@ -74,6 +74,7 @@ class Source:
     width: int
     names: list[str] | None = None
     has_own_label = False
+    index_columns: Sequence[int] = ()  # features only if they are given a kind
     size: float | None = None  # for progress bars
     unit = "row"
     guesses_kinds = False  # from the first rows, so that later ones may prove it wrong

@@ -10,11 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from fastclf._core.workers import ahead
-from fastclf.io._cells import as_matrix, as_numbers, holds_categories, is_text
+from fastclf.io._cells import DATE_LIKE, as_matrix, as_numbers, holds_categories, is_text
 from fastclf.io._source import PIECE_BYTES, Batch, Piece, Source, Wanted, row_places
 from fastclf.io._streams import Stored, open_text
 
 _SAMPLE_ROWS = 1 << 14
+REPEATED_HEADER = "this repeats the header, as files that were joined do. Remove the line."
 
 
 class Columnar(Source):
@@ -22,20 +23,24 @@ class Columnar(Source):
 
     decimal: str | None = None
 
+    def _refusal(self, j: int, value: Any, others: str) -> str:
+        text = str(value).strip()
+        if self.names and text == self.names[j]:
+            return REPEATED_HEADER
+        advice = "Mend it, leave it empty as a gap, or train with --categorical for this column."
+        if re.match(DATE_LIKE, text) and others == "numbers":
+            advice = "Write dates as in 2024-03-01, or train with --ignore for this column."
+        elif re.fullmatch(r"[-+]?\d*([.,\s]\d+)+", text) and others == "numbers":
+            advice = "Name the decimal mark with --decimal. Or: m" + advice[1:]
+        return f"{self.title(j)} holds {others}, but here it has {value!r}. {advice}"
+
     def _batch(
         self, columns: Any, wanted: Wanted, place: Callable[[int], str], share: float
     ) -> Batch:
         """columns[j] is an array, for each wanted j."""
 
-        def refuse(j: int, row: int) -> Exception:
-            value = columns[j][row].as_py()
-            advice = f"Mend it, leave it empty as a gap, or {'' if self.hints else 'else '}"
-            advice += "train with --categorical for this column."
-            if re.fullmatch(r"[-+\d.,\s]+", str(value)):
-                advice = "Name the decimal mark with --decimal. Or: m" + advice[1:]
-            return self.error(
-                f"{self.title(j)} holds numbers, but here it has {value!r}. {advice}", place(row)
-            )
+        def refuse(j: int, row: int, others: str) -> Exception:
+            return self.error(self._refusal(j, columns[j][row].as_py(), others), place(row))
 
         count = len(columns[next(iter([*wanted.numbers[:1], *wanted.cells]))])
         numbers = [as_numbers(columns[j], self.decimal, partial(refuse, j)) for j in wanted.numbers]
@@ -84,6 +89,10 @@ class ParquetSource(_Typed):
         # With a buffer, pages are read as they are needed, however large a row group is.
         self._file = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
         fields = [f for f in self._file.schema_arrow if not f.name.startswith("__index_level_")]
+        # pandas stores a named index last, where it would pass for the label.
+        index = (self._file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        fields.sort(key=lambda field: field.name not in index)
+        self.index_columns = range(sum(field.name in index for field in fields))
         self.names, self._types = [f.name for f in fields], [f.type for f in fields]
         self.width, self.size = len(fields), self._file.metadata.num_rows
 
@@ -96,14 +105,22 @@ class ParquetSource(_Typed):
             yield batch.select(names)
 
 
+def _from_pandas(column: Any) -> Any:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed, as read_excel leaves them
+        return pa.array(column.astype("string"))
+
+
 class FrameSource(_Typed):
     """A pandas, polars or Arrow table."""
 
     def open(self, data: Any) -> None:
-        is_pandas = hasattr(data, "iloc")
-        self._table = (
-            pa.Table.from_pandas(data, preserve_index=False) if is_pandas else pa.table(data)
-        )
+        if hasattr(data, "iloc"):
+            columns = [_from_pandas(column) for _, column in data.items()]
+            self._table = pa.table(columns, [*map(str, data.columns)])
+        else:
+            self._table = pa.table(data)
         self.names, self._types = self._table.column_names, self._table.schema.types
         self.size, self.width = self._table.shape
 
@@ -142,7 +159,7 @@ class ArffSource(Columnar):
         return self._parsed(lambda: arff.load(self._lines(), return_type=arff.DENSE_GEN))
 
     def open(self, data: Stored) -> None:
-        self._stored, self._unread = data, None
+        self._stored = data
         self._unread = self._start()
         self.names = [name for name, _ in self._unread["attributes"]]
         self._is_number = [kind in ("NUMERIC", "REAL") for _, kind in self._unread["attributes"]]

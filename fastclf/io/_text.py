@@ -19,7 +19,7 @@ from fastclf.io._cells import NUMBER_GAPS, holds_categories, matches
 from fastclf.io._layout import find_layout
 from fastclf.io._source import PIECE_BYTES, Batch, Piece, Wanted, listed
 from fastclf.io._streams import Block, Stored, blocks, open_text, scratch_file
-from fastclf.io._tables import Columnar
+from fastclf.io._tables import REPEATED_HEADER, Columnar
 from fastclf.kernels.delimited import (
     NO_QUOTE,
     NOT_PLAIN,
@@ -133,12 +133,27 @@ class TextSource(Columnar):
         text = bytearray(dialect.tightened(block.text.tobytes()))
         return block._replace(text=np.frombuffer(text, np.uint8))
 
+    def _note_repeated_header(self, batch: Batch) -> None:
+        names = self.names
+        if not names or len(batch.cells) < 2 or all(names[j].isdecimal() for j in batch.cells):
+            return
+        rows = np.arange(len(batch.numbers))
+        for at, (j, cells) in enumerate(batch.cells.items()):
+            rows = rows[np.asarray(pc.equal(cells.take(rows) if at else cells, names[j]))]
+            if not len(rows):
+                return
+        warnings.warn(str(self.error(REPEATED_HEADER, batch.place(rows[0]))), stacklevel=1)
+
     def _parse(self, block: Block, wanted: Wanted, slots: np.ndarray) -> Batch:
         size, block = len(block.text), self._tightened(block)
         place = partial(self._place, block)
         if self._has_shortcut and (found := self._by_shortcut(block, wanted, slots)):
-            return Batch(found[0], found[1], place, size)
-        return self._batch(self._by_arrow(block), wanted, place, size)
+            batch = Batch(found[0], found[1], place, size)
+        else:
+            batch = self._batch(self._by_arrow(block), wanted, place, size)
+        if not wanted.numbers:  # which would have refused the names
+            self._note_repeated_header(batch)
+        return batch
 
     def category_columns(self, among: Sequence[int]) -> list[int]:
         # The head may end inside a record, so it is asked for less than it has.

@@ -1,5 +1,6 @@
 """The commands, and the functions behind them."""
 
+import contextlib
 import errno
 import io
 import json
@@ -127,6 +128,49 @@ def test_output_formats(table, trained, command, monkeypatch):
     command("predict m t.csv -o o.xlsx", ".parquet")
 
 
+@pytest.mark.parametrize("name", ["o.parq", "o.tab", "O.TSV.GZ"])
+def test_an_output_is_what_its_name_means_to_the_readers(trained, command, name):
+    command(f"predict m t.csv --keep leaves -o {name}")
+    found = pd.read_parquet(name) if "parq" in name else pd.read_table(name)
+    assert [*found] == ["leaves", "prediction"]
+
+
+def test_an_output_that_was_not_named_spares_a_file_beside_its_input(table, trained, command):
+    table.to_parquet("t.parquet")
+    before = Path("t.csv").read_bytes()
+    command("predict m t.parquet -o .", "no earlier run made it")
+    assert Path("t.csv").read_bytes() == before
+    for options in ("", "--proba"):
+        command(f"predict m t.parquet -o '*.tsv' {options}")
+    assert "proba_NA" in pd.read_table("t.tsv")
+
+
+def test_found_paths_and_a_notebooks_output(trained):
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        batch.predict("m", Path().glob("*.csv"), proba=True)
+    assert text.getvalue() == trained
+
+
+def test_a_slip_matches_only_one_category():
+    known = pd.DataFrame({"a": ["1", "2", "ab", "AB", "c"], "y": [*"pqrst"]})
+    model = batch.train("nb", known, categorical="a")
+    assert model.predict(pd.DataFrame({"a": ["2.0", "C.", "AB"]})).tolist() == [*"qts"]
+    with pytest.warns(UserWarning, match="training did not"):
+        assert_allclose(model.predict_proba(pd.DataFrame({"a": ["Ab", None]})), 0.2)
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,1\n2,1.0\n3,0\n", "both '1' and '1.0'"),
+        ("05/01/2023,p\n06/01/2023,q\n", "dates such as '05/01/2023'"),
+    ],
+)
+def test_likely_slips_in_training_are_told(command, rows, message):
+    assert message in command("train nb - -o m", stdin="a,y\n" + rows).stderr
+
+
 def test_text_stays_text(command):
     rows = ["=id,x,y", "007,0,=1+1", '"a,""b""",5,-1', "@A1,9,-2+3", "+1.50,14,01", "\t=2,20,1"]
     Path("t.csv").write_text("\n".join(rows))
@@ -163,7 +207,7 @@ def test_compare(table, command):
     assert ours["accuracy"] == theirs["accuracy"] > 0.7
     assert min(ours["fit_seconds"], ours["predict_seconds"], ours["model_bytes"]) > 0
     assert all("egative" in entry["error"] for entry in failed)
-    assert "accuracy" in command("compare t.csv --models tree").stdout
+    assert len(command("compare --models tree nb t.csv").stdout.splitlines()) == 3
 
 
 def test_info(trained, command):
@@ -191,6 +235,9 @@ def test_info(trained, command):
         ("predict m t.csv -o ./t.csv", "would overwrite"),
         ("predict m t.csv -o link", "would overwrite"),
         ("evaluate m t.csv --plot m", "would overwrite"),
+        ("train knn t.csv -o -", "Name a file"),
+        ("train adaboost t.csv -o n -p estimator__max_depth=2", "estimator=tree"),
+        *((f"predict m t.csv -o o.{end}", "go to") for end in ("ods", "parquet.gz", "csv.xz")),
         ("predict t.csv m", "not a fastclf model"),
     ],
 )

@@ -167,3 +167,30 @@ def test_libsvm_columns_are_fixed_at_training(base):
     Path("test").write_text("0 0:1\n")
     with pytest.raises(DataError, match="index 0") if base else contextlib.nullcontext():
         batch.predict(model, "test", io.BytesIO())
+
+
+def test_a_named_index_is_neither_label_nor_feature(table):
+    table.set_axis(pd.Index(np.arange(90) % 7, name="id")).to_parquet("t.parquet")
+    _, y, names = read("t.parquet")
+    assert (y.tolist(), names) == (table.kind.tolist(), [*table.columns[:-1]])
+    assert read("t.parquet", numeric="id").feature_names[0] == "id"
+    batch.predict(batch.train("nb", table), "t.parquet", "out.csv", keep="id")
+    assert_array_equal(pd.read_csv("out.csv").id, np.arange(90) % 7)
+
+
+def test_a_frame_with_columns_of_mixed_types(table):
+    X = read(table.assign(leaves=[7, "X", None] * 30, price=[1, "2.5"] * 45)).X
+    assert X["leaves"].to_pylist()[:3] == ["7", "X", None]
+    assert X["price"].to_pylist()[:2] == [1, 2.5]
+
+
+def test_labels_beside_data_in_memory(table):
+    rows = table[["stem length", "leaves"]].to_numpy()
+    X, y, _ = read(rows, y=table.kind)
+    assert_array_equal(X, rows)
+    assert y.tolist() == table.kind.tolist()
+    for data, labels in (table, table.kind), (table, "kind"), (rows, "kind"):
+        with pytest.raises(DataError, match="column with label"):
+            read(data, y=labels)
+    with pytest.raises(DataError, match="not dict"):
+        read({"leaves": [3]})

@@ -222,3 +222,27 @@ def test_any_text_is_read_or_refused(pieces, form):
         assert form == "arff" or "cannot be read as" not in str(error)  # noqa: PT017
     else:
         assert X.shape[0] == len(y) > 0
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ("soon", "times without a zone, but here it has 'soon'"),
+        ("2023-02-30", "times without a zone, but here it has '2023-02-30'"),
+        ("2023-02-03T10:00Z", "times without a zone"),
+        ("20230203", "times without a zone"),
+    ],
+)
+def test_a_bad_date_names_its_own_line(bad, message):
+    rows = [f"2023-01-{day:02},p" for day in range(1, 30)]
+    rows[20] = f"{bad},p"
+    with pytest.raises(DataError, match=f"line 22: column 'at' holds {message}"):
+        read(text_file("\n".join(["at,y", *rows])))
+
+
+def test_joined_files_are_told_by_their_second_header(table):
+    with pytest.raises(DataError, match="line 92: this repeats the header"):
+        read(text_file(as_csv(table) * 2))
+    with pytest.warns(UserWarning, match="line 92: this repeats the header"):
+        found = read(text_file(as_csv(table[["颜色", "kind"]]) * 2))
+    assert found.feature_names == ["颜色"]
