@@ -65,25 +65,20 @@ class Model(CheckedState):
     def columns(self) -> Schema:
         return Schema(**self.schema)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return True  # so that a file which lacks a part is refused
+
     def _derive(self) -> Preparer:
         return Preparer(self.columns, Preparation(**self.preparation))
 
     def _check_loaded(self) -> None:
         schema = self.columns
         self._expect("classes_", None, kinds=ANY_KIND)
-        self._require(isinstance(schema.width, int) and 0 < schema.width <= MAX_INDEX + 2, "schema")
-        self._require(schema.names is None or len(schema.names) == schema.width, "schema")
-        self._require(0 < schema.features <= schema.width, "schema")
-        ends = (
-            [*schema.numbers[:1], *schema.numbers[-1:]]
-            if isinstance(schema.numbers, range)
-            else schema.numbers
-        )
-        used = [*ends, *schema.categories, *schema.texts, schema.label or 0]
-        self._require(all(isinstance(j, int) and 0 <= j < schema.width for j in used), "schema")
+        self._require(schema.is_consistent() and schema.width <= MAX_INDEX + 2, "schema")
         self._require(schema.facts.get("indices", 0) <= MAX_INDEX + 1, "schema")
         self._require(Preparation(**self.preparation).fits(schema), "preparation")
-        self._require(len(classes_of(self.estimator)) == len(self.classes_), "classes_")
+        own = classes_of(self.estimator)
+        self._require(len(own) == len(self.classes_) and (own[:-1] < own[1:]).all(), "classes_")
 
     def open(self, data: Any, reading: Reading) -> Source:
         schema, categories = self.columns, self.preparation["categories"]

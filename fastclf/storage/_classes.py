@@ -1,6 +1,9 @@
 """The closed list of classes that a model file may hold."""
 
+import inspect
+from functools import cache
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import fastclf
@@ -46,6 +49,13 @@ def name_of(kind: type) -> str | None:
     return next((name for name in names if class_named(name) is kind), None)
 
 
+@cache
+def default_parameters(kind: type) -> dict[str, Any]:
+    """For a file that was written before one of fastclf's estimators gained a parameter."""
+    parameters = inspect.signature(kind).parameters if issubclass(kind, Estimator) else {}
+    return {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+
+
 def checked_state(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     """Refuse what would make an object do more than compute on its input.
 
@@ -54,6 +64,8 @@ def checked_state(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     for name in state:
         if name == "_derived" or name.startswith("__") or callable(getattr(kind, name, None)):
             raise ValueError(f"{kind.__name__} cannot have an attribute {name!r}")
+    if not isinstance(state.get("n_features_in_", 0), Integral):
+        raise ValueError(f"the n_features_in_ of {kind.__name__} is not a whole number")
     if state.get("input", "content") != "content":
         raise ValueError(f"{kind.__name__} would open files; it must have input='content'")
     if "vocabulary_" in state:  # SciPy does not check the columns of the matrices made from it

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import zipfile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.lib import format as npy
 
 import fastclf
 from fastclf._core.atomic import replacing
-from fastclf.storage._values import ARRAY_KINDS, Encoder, decode
+from fastclf.storage._values import ARRAY_KINDS, MOST_FREE_ITEMS, Encoder, decode
 
 FORMAT_VERSION = 1
 _HEADER = "model.json"
@@ -78,7 +79,10 @@ def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
             f"This fastclf reads up to version {FORMAT_VERSION}: upgrade it."
         )
     arrays = [_read_array(archive, f"{position}.npy") for position in range(header["arrays"])]
-    if not hasattr(model := decode(header["model"], arrays), "get_params"):
+    longest = max(MOST_FREE_ITEMS, file_size)
+    if any(math.prod(takewhile(bool, array.shape)) > longest for array in arrays):
+        raise ValueError("an array has a vast number of empty rows")
+    if not hasattr(model := decode(header["model"], arrays, longest), "get_params"):
         raise ValueError("it holds no estimator")
     return model
 

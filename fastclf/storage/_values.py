@@ -14,9 +14,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastclf._core.sparse import checked_csr
-from fastclf.storage._classes import checked_state, class_named, name_of
+from fastclf.storage._classes import checked_state, class_named, default_parameters, name_of
 
 ARRAY_KINDS = "biufUSmM"
+# A range, or an array of empty rows, takes no room in a file until some code lists its items.
+MOST_FREE_ITEMS = 1 << 20
 _PLAIN = {type(None), bool, int, str}
 _SPARSE = {f"{form}_{kind}" for form in ("csr", "csc") for kind in ("array", "matrix")}
 _PYTHON_TYPES = {kind.__name__: kind for kind in (bool, int, float, str, object)}
@@ -88,7 +90,14 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
 
 
 def _pandas(name: str) -> Callable[..., Any]:
-    return lambda *parts: getattr(import_module("pandas"), name)(*parts)
+    def build(values: Any, *axes: Any) -> Any:
+        if type(values) is not list and not getattr(
+            values, "ndim", 0
+        ):  # one value would fill any shape
+            raise ValueError(f"a {name} has no array of values")
+        return getattr(import_module("pandas"), name)(values, *axes)
+
+    return build
 
 
 _FORMS = {
@@ -195,24 +204,32 @@ class Encoder:
         return {name: self.encode(part, f"{where}.{name}") for name, part in state.items()}
 
 
-def decode(value: Any, arrays: list[np.ndarray]) -> Any:
+def decode(value: Any, arrays: list[np.ndarray], longest: int = MOST_FREE_ITEMS) -> Any:
+    """No range may have more than `longest` items."""
     if type(value) is list:
-        return [item if type(item) in _PLAIN else decode(item, arrays) for item in value]
+        return [item if type(item) in _PLAIN else decode(item, arrays, longest) for item in value]
     if type(value) is not dict:
         return value
     ((tag, content),) = value.items()
     if tag in ("array", "element"):
         return arrays[content] if tag == "array" else arrays[content][()]
     if tag == "object":
-        return _restored(content[0], {name: decode(v, arrays) for name, v in content[1].items()})
+        return _restored(content[0], content[1], arrays, longest)
     if tag not in _FORMS or type(content) is not list:
         raise ValueError(f"{tag!r} is not a kind of value")
-    return _FORMS[tag].build(*decode(content, arrays))
+    built = _FORMS[tag].build(*decode(content, arrays, longest))
+    if tag == "range" and len(built) > longest:
+        raise ValueError(f"{built} is too long")
+    return built
 
 
-def _restored(name: str, state: dict[str, Any]) -> Any:
+def _restored(name: str, stored: dict[str, Any], arrays: list[np.ndarray], longest: int) -> Any:
     if (kind := class_named(name)) is None:
         raise ValueError(f"the class {name!r} is not one that this fastclf may load")
+    # A sparse file's columns are one long range, which the model checks and never lists.
+    limits = {"schema": 1 << 31} if name == "fastclf.batch.Model" else {}
+    state = {key: decode(v, arrays, limits.get(key, longest)) for key, v in stored.items()}
     restored: Any = object.__new__(kind)
-    getattr(restored, "__setstate__", vars(restored).update)(checked_state(kind, state))
+    state = default_parameters(kind) | checked_state(kind, state)
+    getattr(restored, "__setstate__", vars(restored).update)(state)
     return restored

@@ -201,15 +201,15 @@ def test_no_changed_byte_changes_the_model(path):
 
 def _npy(header):
     np.lib.format.write_array_header_1_0(out := io.BytesIO(), {"fortran_order": False, **header})
-    return out.getvalue() + bytes(8)
+    return out.getvalue()
 
 
 def _attribute(name, value):
     return lambda header, _: header["model"]["object"][1].update({name: value})
 
 
-def _member(**header):
-    return lambda _, members: members.update({"0.npy": _npy(header)})
+def _member(content=bytes(8), **header):
+    return lambda _, members: members.update({"0.npy": _npy(header) + content})
 
 
 _RANDOM = {"tuple": ["MT19937", [1] * 624, 10**9, 0, 0.0]}
@@ -228,6 +228,10 @@ _RANDOM = {"tuple": ["MT19937", [1] * 624, 10**9, 0, 0.0]}
         (_attribute("predict", 1), "attribute 'predict'"),
         (_attribute("vocabulary_", {"dict": [["a"], [9]]}), "vocabulary"),
         (_member(descr="<f8", shape=(10**12,)), "has 8 bytes"),
+        (_attribute("p", {"range": [0, 2**40, 1]}), "too long"),
+        (_attribute("p", {"frame": [0, *[{"range": [0, 10**6, 1]}] * 2]}), "no array"),
+        (_attribute("n_features_in_", None), "whole number"),
+        (_member(b"", descr="<f8", shape=(10**12, 0)), "empty rows"),
         (_member(descr="|O", shape=(1,)), "dtype object"),
     ],
 )
@@ -241,3 +245,14 @@ def test_compressed_members_are_refused(path):
     rewrite(path, lambda *_: None, zipfile.ZIP_DEFLATED)
     with pytest.raises(ModelFileError, match="compressed"):
         load(path)
+
+
+def test_a_parameter_that_a_file_lacks_has_its_default(path):
+    rewrite(path, lambda header, _: header["model"]["object"][1].pop("weights"))
+    assert load(path).get_params() == KNeighborsClassifier().get_params()
+
+
+def test_a_model_of_millions_of_sparse_columns(path):
+    (data := path.with_name("wide.svm")).write_text("a 1:1\nb 3000000:1\n")
+    save(fastclf.batch.train("knn", data, parameters={"n_neighbors": 1}), path)
+    assert load(path).predict(data).tolist() == ["a", "b"]
