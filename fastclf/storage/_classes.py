@@ -32,6 +32,12 @@ _LISTED = {
         "QuantileTransformer RobustScaler StandardScaler TargetEncoder"
     ),
 }
+# Beyond these, scikit-learn's compiled code divides by 0, or its loops do not end.
+_LIMITS = {
+    "FeatureHasher": {"n_features": (1, 2**31 - 1)},
+    "HashingVectorizer": {"n_features": (1, 2**31 - 1)},
+    "PolynomialFeatures": {"_max_degree": (0, 10_000)},
+}
 
 
 def class_named(name: str) -> type | None:
@@ -66,6 +72,9 @@ def checked_state(kind: type, state: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{kind.__name__} cannot have an attribute {name!r}")
     if not isinstance(state.get("n_features_in_", 0), Integral):
         raise ValueError(f"the n_features_in_ of {kind.__name__} is not a whole number")
+    for name, (least, most) in _LIMITS.get(kind.__name__, {}).items():
+        if not least <= state.get(name, least) <= most:
+            raise ValueError(f"the {name} of {kind.__name__} is not from {least} to {most:,}")
     if state.get("input", "content") != "content":
         raise ValueError(f"{kind.__name__} would open files; it must have input='content'")
     if "vocabulary_" in state:  # SciPy does not check the columns of the matrices made from it

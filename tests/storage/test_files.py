@@ -3,8 +3,11 @@ import io
 import json
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -256,3 +259,28 @@ def test_a_model_of_millions_of_sparse_columns(path):
     (data := path.with_name("wide.svm")).write_text("a 1:1\nb 3000000:1\n")
     save(fastclf.batch.train("knn", data, parameters={"n_neighbors": 1}), path)
     assert load(path).predict(data).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("step", "data", "name", "value"),
+    [
+        (text.HashingVectorizer(), TEXTS, "n_features", 0),
+        (preprocessing.PolynomialFeatures(), X, "_max_degree", 2**31),
+    ],
+)
+def test_values_that_scikit_learn_would_not_survive(step, data, name, value, path):
+    save(step.fit(data), path)
+    rewrite(path, _attribute(name, value))
+    with pytest.raises(ModelFileError, match=name):
+        load(path)
+
+
+def test_altered_files_do_not_crash_hang_or_fill_the_memory():
+    script = Path(__file__).with_name("alterations.py")
+    paths = os.pathsep.join(map(str, script.parents[1:3]))
+    settings = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
+    run = subprocess.run(
+        [sys.executable, script, "12"], env=settings, capture_output=True, encoding="utf-8"
+    )
+    assert run.returncode == 0, run.stdout[-200:] + run.stderr[-2000:]
+    assert min(run.stdout.count(word) for word in ("-> refused", "-> works")) > 100
