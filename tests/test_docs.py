@@ -65,7 +65,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
                 from distributed import LocalCluster
 
                 local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-                cluster = LocalCluster(n_workers=1, processes=False, **local)
+                cluster = LocalCluster(n_workers=1, processes=False, protocol="tcp://", **local)
                 address = resources.enter_context(cluster).scheduler_address
                 line = re.sub(r"tcp://\S+", address, line)
             words = as_a_shell_splits(line)

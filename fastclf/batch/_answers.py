@@ -42,21 +42,11 @@ def tables_of(
         with model.open(data, order.reading) as source:
             kept = positions_of(source, order.keep)
             if names is None:
-                own = [
-                    source.names[j]
-                    if source.names
-                    else "file"
-                    if j < 0
-                    else "label"
-                    if source.has_own_label and j == source.width - 1
-                    else str(j)
-                    for j in kept
-                ]
-                names = [*own, PREDICTION, *shares]
+                names = [*map(source.column_name, kept), PREDICTION, *shares]
             if len({*names}) < len(names):
                 raise source.error(f"with --keep, the output's columns {names} would share a name.")
             parts = model.answers(
-                source, workers, proba=order.proba, keep=kept and order.keep, label=order.label
+                source, workers, proba=order.proba, keep=order.keep, label=order.label
             )
             with closing(parts):
                 for answers in parts:

@@ -162,6 +162,14 @@ def _trial(lesson: Lesson, training: Any, test: Any, warm_up: bool) -> list[floa
     return [float(np.mean(predictions == truth)), *seconds, len(pickle.dumps(lesson.estimator))]
 
 
+def _entry(name: str, library: str, trials: list[list[float]] | str) -> Entry:
+    if isinstance(trials, str):
+        return Entry(name, library, error=trials)
+    accuracy, fit, predict, size = np.mean(trials, axis=0).tolist()
+    spread = float(np.std(trials, axis=0)[0])
+    return Entry(name, library, accuracy, spread, fit, predict, round(size))
+
+
 def compare(
     data: Any,
     models: Sequence[Any] = COMPARED,
@@ -180,10 +188,8 @@ def compare(
     """
     integer(2).check(folds, "folds", "compare")
     (one_of(PEER) | NONE).check(against, "against", "compare")
-    entrants, workers = (
-        [*_entrants([models] if isinstance(models, str) else models, against)],
-        Workers(None, verbose),
-    )
+    entrants = [*_entrants([models] if isinstance(models, str) else models, against)]
+    workers = Workers(None, verbose)
     file = TrainingFile(data, estimator_for("nb"), label, options)
     with file.source:
         records = read_whole(file.source, file.request, workers)
@@ -199,9 +205,7 @@ def compare(
         workers.progress(folds * len(entrants), "comparing", "fit"),
         warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning),
     ):
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # that a class has fewer rows than there are folds
+        with warnings.catch_warnings(action="ignore"):  # of classes with fewer rows than folds
             splits = [*splitter.split(codes, codes)]
         for rows in splits:
             training, test = map(records.take, rows)
@@ -216,23 +220,7 @@ def compare(
                 except (ValueError, TypeError) as error:
                     trials[at] = str(error).strip().splitlines()[0]
                 workers.advance()
-    entries = []
-    for (name, library, _), own in zip(entrants, trials, strict=True):
-        if isinstance(own, str):
-            entries.append(Entry(name, library, error=own))
-        else:
-            accuracy, fit, predict, size = np.mean(own, axis=0).tolist()
-            entries.append(
-                Entry(
-                    name,
-                    library,
-                    accuracy,
-                    float(np.std(own, axis=0)[0]),
-                    fit,
-                    predict,
-                    round(size),
-                )
-            )
+    entries = [_entry(*entrant[:2], own) for entrant, own in zip(entrants, trials, strict=True)]
     if all(entry.error for entry in entries):
         raise file.source.error(f"no model could take it. {entries[0].model}: {entries[0].error}")
     return Comparison(entries, records.length, folds)

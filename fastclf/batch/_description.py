@@ -27,12 +27,11 @@ def _columns(model: Model) -> dict[str, Any]:
         return schema.names[j] if schema.names else str(j)
 
     facts = {key: value for key, value in schema.facts.items() if key not in ("own label", "sep")}
+    label = None
+    if schema.label is not None:
+        label = "its own" if schema.facts.get("own label") else name(schema.label)
     return facts | {
-        "label": None
-        if schema.label is None
-        else "its own"
-        if schema.facts.get("own label")
-        else name(schema.label),
+        "label": label,
         "numbers": [*map(name, schema.numbers)] if schema.names else len(schema.numbers),
         "categories": dict(zip(map(name, schema.categories), plan["categories"], strict=True)),
         "texts": [*map(name, schema.texts)],

@@ -12,10 +12,13 @@ from fastclf.io._source import DataError, listed
 
 
 def _value(spelled: str) -> Any:
-    """What two spellings of one label share: +1 and 1.0 do, but the codes 01 and 1 do not."""
+    """What two spellings of one label share: +1 and 1.0 do, but the codes 01 and 1 do not.
+
+    The test files of some public data sets end each label with a full stop.
+    """
     if re.match(NUMBER, spelled) and not re.match(r"[-+]?0\d", spelled):
         return int(spelled) if re.fullmatch(r"[-+]?\d{1,40}", spelled) else float(spelled)
-    return spelled.lower() if spelled.lower() in ("true", "false") else spelled
+    return spelled.lower() if spelled.lower() in ("true", "false") else spelled.removesuffix(".")
 
 
 def as_arrow(classes: np.ndarray) -> pa.Array:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import pyarrow as pa
 
 from fastclf._core.atomic import replacing
@@ -21,7 +22,6 @@ from fastclf.io._formats import is_path
 from fastclf.io._output import refuse_overwriting, write_tables
 from fastclf.io._source import DataError
 from fastclf.io._streams import UNPACKERS
-from fastclf.storage._values import Encoder
 
 _PIECES = ".arrows"
 
@@ -82,14 +82,6 @@ def has_parts(out: Any) -> bool:
     return is_path(out) and (
         str(out).endswith(("/", os.sep)) or Path(out).is_dir() or "*" in Path(out).name
     )
-
-
-def _fingerprint(model: Model) -> str:
-    encoder = Encoder()
-    digest = hashlib.sha256(json.dumps(encoder.encode(model, "The model")).encode())
-    for array in encoder.arrays:
-        digest.update(array.ravel().view("u1").data)
-    return digest.hexdigest()
 
 
 def _outputs(inputs: list[Path], out: Any) -> list[Path]:
@@ -157,7 +149,7 @@ def predict_in_parts(
     if not is_path(out) or not all(is_path(data) and data != "-" for data in inputs):
         raise DataError("Classifying in parts needs files to read, and -o to write to.")
     paths = [Path(data).absolute() for data in inputs]
-    outputs, made_by = _outputs(paths, out), [_fingerprint(model), repr(order)]
+    outputs, made_by = _outputs(paths, out), [joblib.hash(model, "sha1"), repr(order)]
     parts = [
         Part(path, own, json.dumps([made_by, _stamp(path)]))
         for path, own in zip(paths, outputs, strict=True)
@@ -167,11 +159,12 @@ def predict_in_parts(
     outputs[0].parent.mkdir(parents=has_parts(out), exist_ok=True)
     due = [part for part in parts if not part.is_done()]
     with workers.progress(len(due), "classifying", "file"):
-        if scheduler is not None and due:
+        if scheduler is None:
+            for part in due:
+                part.make(model, order)
+                workers.advance()
+        elif due:
             _on_cluster(model, due, order, scheduler, workers)
-        for part in due if scheduler is None else []:
-            part.make(model, order)
-            workers.advance()
     if lost := [part for part in due if not part.out.exists()]:
         raise DataError(f"{lost[0].out} is not here: the workers must share this machine's files.")
     if not has_parts(out):

@@ -144,18 +144,13 @@ class Survey:
         fill = centre = factors = NOTHING
         if width:
             weight, mean, squares = self._moments[:, 0]
-            fill = (
-                NOTHING
-                if tags.allow_nan
-                else mean
-                if self._entries >= self.count * width
-                else np.zeros(1)
-            )
+            is_full = self._entries >= self.count * width
+            if not tags.allow_nan:
+                fill = mean if is_full else np.zeros(1)
             if scale:
                 spread = np.sqrt(squares / np.maximum(weight, 1))
                 factors = 1 / np.where(spread > 1e-14 * np.abs(mean), spread, 1)
-                is_stored_sparse = is_sparse and self._entries < self.count * width
-                centre = NOTHING if is_stored_sparse or tags.positive_only else mean
+                centre = NOTHING if (is_sparse and not is_full) or tags.positive_only else mean
         chosen = [ngrams.choose(only_few=form != "sparse") for ngrams in self._ngrams]
         counts_events = form == "table" or tags.positive_only or hasattr(inner, "binarize")
         weights = [NOTHING if counts_events else frequencies for _, frequencies in chosen]

@@ -23,13 +23,9 @@ def _answer(rows: Any, model: Any, method: str, empty: Any) -> Any:
 
 def _lazily(model: Any, X: Any, method: str) -> Any:
     model = load(model) if is_path(model) else model
-    classes, blocks = (
-        model.classes_ if isinstance(model, Model) else classes_of(model),
-        blocks_of(X),
-    )
-    getattr(
-        model.estimator if isinstance(model, Model) else model, method
-    )  # fails here, not on a worker
+    is_model, blocks = isinstance(model, Model), blocks_of(X)
+    classes = model.classes_ if is_model else classes_of(model)
+    getattr(model.estimator if is_model else model, method)  # fails here, not on a worker
     empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
     own, answer = shared(model), dask.delayed(_answer)
     if isinstance(X, da.Array):

@@ -13,18 +13,12 @@ from fastclf._core.cluster import shared
 _MERGED_AT_ONCE = 8
 
 
-def in_whole_rows(X: Any) -> Any:
+def blocks_of(X: Any) -> list[Any]:
     if not dask.is_dask_collection(X):
         raise TypeError(f"A Dask array or frame is needed, not {type(X).__name__}.")
-    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.ndim > 1 else X
-
-
-def blocks_of(X: Any) -> list[Any]:
-    return (
-        [*np.ravel(in_whole_rows(X).to_delayed())]
-        if isinstance(X, da.Array)
-        else in_whole_rows(X).to_delayed()
-    )
+    if not isinstance(X, da.Array):
+        return list(X.to_delayed())
+    return [*np.ravel((X.rechunk({1: -1}) if X.ndim > 1 else X).to_delayed())]
 
 
 def _fitted(estimator: Any, X: Any, y: Any) -> Any:

@@ -20,6 +20,7 @@ from fastclf.datasets import load_cifar10_batch, load_idx
 from fastclf.io._source import (
     PIECE_BYTES,
     Batch,
+    DataError,
     Piece,
     Source,
     Wanted,
@@ -31,6 +32,7 @@ from fastclf.io._streams import Stored
 
 _LEAST_ROWS, _MOST_BYTES = 2048, 1 << 25  # neighbours and SVMs are faster on many rows at once
 _BEST_ZIP_RATIO = 1032
+_PICKLED = "it holds pickled objects, which are never loaded. Save labels with .astype(str)."
 
 
 def matrix_batch(
@@ -69,6 +71,8 @@ class ArraySource(Source):
             raise self.error(
                 f"a row has {self._features:,} values; it may have 1 to {MAX_DENSE_WIDTH:,}."
             )
+        if y is not None and y.dtype.kind not in "biufUSTOMm":
+            raise self.error(f"its labels must be numbers or text, not {y.dtype}.")
         if y is not None and y.shape == (1, x.shape[0]):
             self._y = y = y[0:1].reshape(-1)
         if y is not None and y.shape not in ((x.shape[0],), (x.shape[0], 1)):
@@ -111,8 +115,13 @@ class _Mapped:
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
-            self.shape, self._by_column, self.dtype = _header(file, path.stat().st_size)
+            try:
+                self.shape, self._by_column, self.dtype = _header(file, path.stat().st_size)
+            except ValueError as error:  # it may be the file of labels, beside the source's own
+                raise DataError(f"{path}: cannot be read as npy: {error}") from error
             self._path, self._offset = path, file.tell()
+        if self.dtype.hasobject:  # a map would take the bytes for pointers
+            raise DataError(f"{path}: {_PICKLED}")
 
     def __getitem__(self, span: slice) -> np.ndarray:
         if self._by_column:
@@ -203,7 +212,7 @@ class _Member:
 
     def __getitem__(self, span: slice) -> np.ndarray:
         if self.dtype.hasobject:
-            raise ValueError("it holds pickled objects, which are never loaded")
+            raise ValueError(_PICKLED)
         if self._by_column:
             if self._whole is None:
                 self._whole = np.ndarray(self.shape, self.dtype, self._file.read(), order="F")

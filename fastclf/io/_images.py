@@ -82,6 +82,9 @@ class ImageSource(Source):
     def position(self, column: str | int) -> int:
         return _FILE if column == "file" else super().position(column)
 
+    def column_name(self, position: int) -> str:
+        return "file" if position == _FILE else super().column_name(position)
+
     def title(self, position: int) -> str:
         return "the subfolder" if self.has_own_label and position == self.width - 1 else "a pixel"
 

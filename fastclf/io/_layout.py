@@ -204,10 +204,8 @@ def find_layout(source: Source, head: bytes, is_whole: bool) -> Layout:
     start, has_header = _start(source, rows)
     first, below = rows[start], rows[start + has_header :]
     data = [row.cells for row in below if len(row.cells) == len(first.cells)]
-    header, least = (
-        first.cells if has_header else None,
-        source.hints.features if source.hints else 1,
-    )
+    header = first.cells if has_header else None
+    least = source.hints.features if source.hints else 1
     columns = _columns(header, data, least, is_whole)
     return Layout(
         dialect,

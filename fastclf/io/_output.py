@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from fastclf._core.atomic import replacing
 from fastclf._core.workers import Workers, ahead
-from fastclf.io._cells import matches
+from fastclf.io._cells import is_text, matches
 from fastclf.io._formats import OTHER_FORMATS, format_named, is_path, unpacked
 from fastclf.io._images import IMAGE_ENDINGS
 from fastclf.io._source import DataError
@@ -56,6 +56,8 @@ def _write_text(file: IO[bytes], tables: Iterable[pa.RecordBatch], sep: str, thr
     def jobs() -> Iterator[Any]:
         for count, table in enumerate(tables):
             if not count:
+                if nested := [f.name for f in table.schema if pa.types.is_nested(f.type)]:
+                    raise DataError(f"Only Parquet can keep the nested column {nested[0]!r}.")
                 yield partial(_lines, [pa.array([name]) for name in table.column_names], sep)
             if len(table):
                 yield partial(_lines, table.columns, sep)
@@ -67,6 +69,17 @@ def _write_text(file: IO[bytes], tables: Iterable[pa.RecordBatch], sep: str, thr
 
 def _decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _typed_as(table: pa.RecordBatch, first: pa.Schema) -> pa.RecordBatch:
+    """Text is never cast, which would turn 007 into 7."""
+    for own, kind in zip(table.schema, first.types, strict=True):
+        if is_text(own.type) and not is_text(kind):
+            raise DataError(
+                f"The column {own.name!r} is {kind} in the first input, and text in a later one. "
+                "Write CSV, or a file for each input."
+            )
+    return table.cast(first)
 
 
 def _write_parquet(file: IO[bytes], tables: Iterable[pa.RecordBatch]) -> None:
@@ -81,7 +94,7 @@ def _write_parquet(file: IO[bytes], tables: Iterable[pa.RecordBatch]) -> None:
                 if writer is None:
                     writer = parquet.ParquetWriter(file, table.schema, use_dictionary=[PREDICTION])
                     resources.enter_context(writer)
-                yield partial(writer.write_batch, table.cast(writer.schema))
+                yield partial(writer.write_batch, _typed_as(table, writer.schema))
 
         for _ in ahead(jobs(), 1):
             pass

@@ -119,8 +119,15 @@ class Source:
         except Exception as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            problem = f"cannot be read as {self.facts.get('format', 'data')}: {error}"
+            cause = str(error).removeprefix(f"{self.name}: ")
+            problem = f"cannot be read as {self.facts.get('format', 'data')}: {cause}"
             raise self.error(problem) from error
+
+    def column_name(self, position: int) -> str:
+        """For an output's header."""
+        if self.names:
+            return self.names[position]
+        return "label" if self.has_own_label and position == self.width - 1 else str(position)
 
     def title(self, position: int) -> str:
         return f"column {self.names[position]!r}" if self.names else f"column {position}"

@@ -81,7 +81,7 @@ class _Utf8(io.RawIOBase):
             )["encoding"]
         )
         if encoding is None:
-            raise ValueError("it is not text. Name its format with --format")
+            raise ValueError("it is not text. Name its format with --format.")
         name, self._decoder = codecs.lookup(encoding).name, None
         "".encode(name)  # refuses codecs that are not for text
         if name not in ("ascii", "utf-8", "utf-8-sig") or (b"\r" in head and b"\n" not in head):

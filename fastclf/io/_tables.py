@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice, repeat
 from typing import Any
@@ -106,10 +107,12 @@ class ParquetSource(_Typed):
 
 
 def _from_pandas(column: Any) -> Any:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed, as read_excel leaves them
-        return pa.array(column.astype("string"))
+    """As text if Arrow has no plain type for it: mixed objects, or the intervals of `cut`."""
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array(column, from_pandas=True)
+        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+            return cells
+    return pa.array(column.astype("string"))
 
 
 class FrameSource(_Typed):
@@ -149,8 +152,12 @@ class ArffSource(Columnar):
         try:
             return parse()
         except arff.ArffException as error:
-            error.line = self._line
-            raise self.error(str(error), f"line {self._line}") from error
+            problem = error.message.replace("%d", str(self._line))  # str() trips on a cell's %
+            raise self.error(problem, f"line {self._line}") from error
+        except UnicodeError:
+            raise
+        except ValueError as error:
+            raise self.error(f"this is not ARFF ({error}).", f"line {self._line}") from error
 
     def _start(self) -> Any:
         import arff

@@ -79,6 +79,8 @@ class TextSource(Columnar):
         (sep, quote, _), names = self._layout.dialect, [*map(str, range(self._layout.fields))]
         blank = "".join(map(chr, range(33))) + sep + quote
         try:
+            # First, because Arrow prints a traceback for an uneven row that it cannot decode.
+            pa.array([block.text.data], pa.binary()).cast(pa.string())
             table = arrow_csv.read_csv(
                 pa.BufferReader(block.text.data),
                 arrow_csv.ReadOptions(
@@ -94,10 +96,8 @@ class TextSource(Columnar):
             )
         except pa.ArrowInvalid as error:
             raise self._complaint(block, error) from error
-        columns, unsure = (
-            [column.combine_chunks() for column in table.columns],
-            np.arange(len(table)),
-        )
+        columns = [column.combine_chunks() for column in table.columns]
+        unsure = np.arange(len(table))
         for column in columns:
             if len(unsure):
                 unsure = unsure[matches(column.take(unsure), r"^[\x00- ]*$")]
@@ -165,10 +165,8 @@ class TextSource(Columnar):
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
         text, self._unread = self._unread or open_text(self, self._stored)[0], None
-        slots, fields = (
-            np.full((self._layout.fields, 2), NOT_WANTED),
-            np.array(self._layout.columns),
-        )
+        slots = np.full((self._layout.fields, 2), NOT_WANTED)
+        fields = np.array(self._layout.columns)
         for side, positions in enumerate(wanted[:2]):
             slots[fields[[*positions]], side] = np.arange(len(positions))
         row_bytes = len(self._head) // (self._head.count(b"\n") + 1) + 1

@@ -21,6 +21,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import fastclf
 from families import SUBJECTS
@@ -143,6 +144,28 @@ def test_an_output_that_was_not_named_spares_a_file_beside_its_input(table, trai
     for options in ("", "--proba"):
         command(f"predict m t.parquet -o '*.tsv' {options}")
     assert "proba_NA" in pd.read_table("t.tsv")
+
+
+def test_another_librarys_model_writes_parts(table):
+    X = table[["price", "leaves"]]
+    X.to_csv("t.csv", index=False)
+    for depth in (1, 9):
+        model = DecisionTreeClassifier(max_depth=depth).fit(X, table.kind)
+        batch.predict(model, "t.csv", "out/")
+        assert_array_equal(
+            output(Path("out/t.csv").read_text("utf-8")).prediction, model.predict(X)
+        )
+
+
+def test_kept_columns_that_the_output_cannot_hold(table, trained, command):
+    table.assign(tags=[["a"]] * 90).to_parquet("t.parquet")
+    command("predict m t.parquet --keep tags", "nested column 'tags'")
+    command("predict m t.parquet t.csv --keep leaves -o o.parquet", "'leaves' is int64")
+
+
+def test_labels_with_a_final_full_stop(table, trained):
+    stopped = table.assign(kind=table.kind + ".")
+    assert batch.evaluate("m", stopped).as_dict() == batch.evaluate("m", table).as_dict()
 
 
 def test_found_paths_and_a_notebooks_output(trained):
@@ -310,6 +333,9 @@ def test_an_inconsistent_model_is_refused(table):
         ("preparation", "scale", np.ones(2)),
         ("schema", "numbers", [0, 1, 9]),
         ("schema", "texts", []),
+        ("schema", "label", []),
+        ("schema", "names", [None] * 5),
+        ("preparation", "fill", np.array(["1"])),
     ]:
         encoder, broken = Encoder(), decode((e := Encoder()).encode(model, ""), e.arrays)
         getattr(broken, part)[key] = value

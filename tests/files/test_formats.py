@@ -140,6 +140,10 @@ def test_arff():
     Path("t.arff").write_text(ARFF + "1,2,other\n", "utf-8")
     with pytest.raises(DataError, match=r"line 9.*other"):
         read("t.arff")
+    for row in ("12%,2,是", "1,2,'\\k'"):
+        Path("t.arff").write_text(f"{ARFF}{row}\n", "utf-8")
+        with pytest.raises(DataError, match="line 9"):
+            read("t.arff")
 
 
 def test_libsvm_lines():
@@ -182,6 +186,8 @@ def test_a_frame_with_columns_of_mixed_types(table):
     X = read(table.assign(leaves=[7, "X", None] * 30, price=[1, "2.5"] * 45)).X
     assert X["leaves"].to_pylist()[:3] == ["7", "X", None]
     assert X["price"].to_pylist()[:2] == [1, 2.5]
+    binned = read(table.assign(leaves=pd.cut(table.leaves, [-1, 9, 99]))).X
+    assert {*binned["leaves"].to_pylist()} == {"(-1, 9]", "(9, 99]"}
 
 
 def test_labels_beside_data_in_memory(table):
@@ -194,3 +200,26 @@ def test_labels_beside_data_in_memory(table):
             read(data, y=labels)
     with pytest.raises(DataError, match="not dict"):
         read({"leaves": [3]})
+
+
+@pytest.mark.parametrize("kind", ["<f8", ">i2", "<c8", "<U0", "|S3", "|V4", "|O", [("a", "|O")]])
+def test_any_npy_header_is_read_or_refused(kind):
+    np.save("x.npy", np.ones((4, 3)))
+    read_as = set()
+    for shape in (4, 3), (4,), (), (2**40, 0), (0, 2**40), (-4, -3), (2**62, 4):
+        for by_column in (False, True):
+            with open("odd.npy", "wb") as file:
+                header = {"descr": kind, "fortran_order": by_column, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                file.write(bytes(range(1, 100)))
+            for name, options in ("odd.npy", {}), ("x.npy", {"y": "odd.npy"}):
+                with contextlib.suppress(DataError):
+                    assert len(read(name, **options).y) == 4
+                    read_as.add(name)
+    assert ("odd.npy" in read_as) == (kind in ("<f8", ">i2"))
+
+
+def test_labels_that_pandas_saved_as_objects():
+    np.save("x.npy", ROWS), np.save("y.npy", LABELS.astype(str).astype(object))
+    with pytest.raises(DataError, match=r"y\.npy: it holds pickled objects"):
+        read("x.npy", y="y.npy")

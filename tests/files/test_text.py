@@ -219,7 +219,7 @@ def test_any_text_is_read_or_refused(pieces, form):
         X, y, _ = read(text_file(content + "".join(pieces)), format=form, encoding="utf-8")
     except DataError as error:
         # A library's own complaint would mean that no check of ours has named the cause.
-        assert form == "arff" or "cannot be read as" not in str(error)  # noqa: PT017
+        assert "cannot be read as" not in str(error)  # noqa: PT017
     else:
         assert X.shape[0] == len(y) > 0
 
@@ -246,3 +246,9 @@ def test_joined_files_are_told_by_their_second_header(table):
     with pytest.warns(UserWarning, match="line 92: this repeats the header"):
         found = read(text_file(as_csv(table[["颜色", "kind"]]) * 2))
     assert found.feature_names == ["颜色"]
+
+
+@pytest.mark.filterwarnings("error")  # pytest warns of a traceback that Arrow prints
+def test_an_uneven_row_that_is_not_utf8():
+    with pytest.raises(DataError, match="line 4: this is not UTF-8"):
+        read(text_file(b"a,y\n1,p\n2,q\n\xff\n"), encoding="utf-8")
