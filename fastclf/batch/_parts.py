@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import pyarrow as pa
 
 from fastclf._core.atomic import replacing
@@ -21,7 +22,6 @@ from fastclf.io._formats import is_path
 from fastclf.io._output import refuse_overwriting, write_tables
 from fastclf.io._source import DataError
 from fastclf.io._streams import UNPACKERS
-from fastclf.storage._values import Encoder
 
 _PIECES = ".arrows"
 
@@ -38,14 +38,16 @@ class Part(NamedTuple):
     out: Path
     recipe: str
 
-    def _receipt(self) -> tuple[Path, str]:
-        digest = hashlib.sha256(json.dumps([self.recipe, _stamp(self.out)]).encode()).hexdigest()
-        return self.out.with_name(f".{self.out.name}.done"), digest
+    @property
+    def receipt(self) -> Path:
+        return self.out.with_name(f".{self.out.name}.done")
+
+    def _digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.recipe, _stamp(self.out)]).encode()).hexdigest()
 
     def is_done(self) -> bool:
         try:
-            path, digest = self._receipt()
-            return path.read_text() == digest
+            return self.receipt.read_text() == self._digest()
         except FileNotFoundError:
             return False
 
@@ -56,9 +58,8 @@ class Part(NamedTuple):
             _write_pieces(self.out, tables_of(model, [self.data], order, Workers()))
         else:
             write_predictions(model, [self.data], self.out, order, Workers())
-        path, digest = self._receipt()
-        with replacing(path) as partial:
-            partial.write_text(digest)
+        with replacing(self.receipt) as partial:
+            partial.write_text(self._digest())
 
 
 def _write_pieces(path: Path, tables: Any) -> None:
@@ -83,14 +84,6 @@ def has_parts(out: Any) -> bool:
     )
 
 
-def _fingerprint(model: Model) -> str:
-    encoder = Encoder()
-    digest = hashlib.sha256(json.dumps(encoder.encode(model, "The model")).encode())
-    for array in encoder.arrays:
-        digest.update(array.ravel().view("u1").data)
-    return digest.hexdigest()
-
-
 def _outputs(inputs: list[Path], out: Any) -> list[Path]:
     if not has_parts(out):
         folder = Path(out).absolute().with_name(f".{Path(out).name}.parts")
@@ -102,6 +95,17 @@ def _outputs(inputs: list[Path], out: Any) -> list[Path]:
             "Two inputs have one name, so their outputs would too. Write one file instead."
         )
     return [pattern.with_name(pattern.name.replace("*", stem)) for stem in stems]
+
+
+def _spare_siblings(parts: list[Part]) -> None:
+    """The user has not named the outputs, and a.csv beside the input a.xlsx is most likely data."""
+    for part in parts:
+        is_foreign = part.out.exists() and not part.receipt.exists()
+        if is_foreign and part.out.parent.samefile(part.data.parent):
+            raise DataError(
+                f"Cannot write {part.out}: it is beside its input, and no earlier run made it. "
+                "Remove it, or write to another folder."
+            )
 
 
 def _on_cluster(
@@ -145,20 +149,22 @@ def predict_in_parts(
     if not is_path(out) or not all(is_path(data) and data != "-" for data in inputs):
         raise DataError("Classifying in parts needs files to read, and -o to write to.")
     paths = [Path(data).absolute() for data in inputs]
-    outputs, made_by = _outputs(paths, out), [_fingerprint(model), repr(order)]
+    outputs, made_by = _outputs(paths, out), [joblib.hash(model, "sha1"), repr(order)]
     parts = [
         Part(path, own, json.dumps([made_by, _stamp(path)]))
         for path, own in zip(paths, outputs, strict=True)
     ]
     refuse_overwriting(outputs, protected)
+    _spare_siblings(parts)
     outputs[0].parent.mkdir(parents=has_parts(out), exist_ok=True)
     due = [part for part in parts if not part.is_done()]
     with workers.progress(len(due), "classifying", "file"):
-        if scheduler is not None and due:
+        if scheduler is None:
+            for part in due:
+                part.make(model, order)
+                workers.advance()
+        elif due:
             _on_cluster(model, due, order, scheduler, workers)
-        for part in due if scheduler is None else []:
-            part.make(model, order)
-            workers.advance()
     if lost := [part for part in due if not part.out.exists()]:
         raise DataError(f"{lost[0].out} is not here: the workers must share this machine's files.")
     if not has_parts(out):

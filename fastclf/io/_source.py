@@ -29,7 +29,7 @@ class Reading:
     header: bool | None = None
     sheet: str | None = None
     x: str | None = None
-    y: str | None = None
+    y: Any = None  # a key or a path; for an array in memory, its labels
 
 
 class Hints(NamedTuple):
@@ -74,6 +74,7 @@ class Source:
     width: int
     names: list[str] | None = None
     has_own_label = False
+    index_columns: Sequence[int] = ()  # features only if they are given a kind
     size: float | None = None  # for progress bars
     unit = "row"
     guesses_kinds = False  # from the first rows, so that later ones may prove it wrong
@@ -118,8 +119,15 @@ class Source:
         except Exception as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            problem = f"cannot be read as {self.facts.get('format', 'data')}: {error}"
+            cause = str(error).removeprefix(f"{self.name}: ")
+            problem = f"cannot be read as {self.facts.get('format', 'data')}: {cause}"
             raise self.error(problem) from error
+
+    def column_name(self, position: int) -> str:
+        """For an output's header."""
+        if self.names:
+            return self.names[position]
+        return "label" if self.has_own_label and position == self.width - 1 else str(position)
 
     def title(self, position: int) -> str:
         return f"column {self.names[position]!r}" if self.names else f"column {position}"

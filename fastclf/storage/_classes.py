@@ -1,6 +1,9 @@
 """The closed list of classes that a model file may hold."""
 
+import inspect
+from functools import cache
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import fastclf
@@ -29,6 +32,12 @@ _LISTED = {
         "QuantileTransformer RobustScaler StandardScaler TargetEncoder"
     ),
 }
+# Beyond these, scikit-learn's compiled code divides by 0, or its loops do not end.
+_LIMITS = {
+    "FeatureHasher": {"n_features": (1, 2**31 - 1)},
+    "HashingVectorizer": {"n_features": (1, 2**31 - 1)},
+    "PolynomialFeatures": {"_max_degree": (0, 10_000)},
+}
 
 
 def class_named(name: str) -> type | None:
@@ -46,6 +55,13 @@ def name_of(kind: type) -> str | None:
     return next((name for name in names if class_named(name) is kind), None)
 
 
+@cache
+def default_parameters(kind: type) -> dict[str, Any]:
+    """For a file that was written before one of fastclf's estimators gained a parameter."""
+    parameters = inspect.signature(kind).parameters if issubclass(kind, Estimator) else {}
+    return {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+
+
 def checked_state(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     """Refuse what would make an object do more than compute on its input.
 
@@ -54,6 +70,11 @@ def checked_state(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     for name in state:
         if name == "_derived" or name.startswith("__") or callable(getattr(kind, name, None)):
             raise ValueError(f"{kind.__name__} cannot have an attribute {name!r}")
+    if not isinstance(state.get("n_features_in_", 0), Integral):
+        raise ValueError(f"the n_features_in_ of {kind.__name__} is not a whole number")
+    for name, (least, most) in _LIMITS.get(kind.__name__, {}).items():
+        if not least <= state.get(name, least) <= most:
+            raise ValueError(f"the {name} of {kind.__name__} is not from {least} to {most:,}")
     if state.get("input", "content") != "content":
         raise ValueError(f"{kind.__name__} would open files; it must have input='content'")
     if "vocabulary_" in state:  # SciPy does not check the columns of the matrices made from it

@@ -219,6 +219,36 @@ def test_any_text_is_read_or_refused(pieces, form):
         X, y, _ = read(text_file(content + "".join(pieces)), format=form, encoding="utf-8")
     except DataError as error:
         # A library's own complaint would mean that no check of ours has named the cause.
-        assert form == "arff" or "cannot be read as" not in str(error)  # noqa: PT017
+        assert "cannot be read as" not in str(error)  # noqa: PT017
     else:
         assert X.shape[0] == len(y) > 0
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ("soon", "times without a zone, but here it has 'soon'"),
+        ("2023-02-30", "times without a zone, but here it has '2023-02-30'"),
+        ("2023-02-03T10:00Z", "times without a zone"),
+        ("20230203", "times without a zone"),
+    ],
+)
+def test_a_bad_date_names_its_own_line(bad, message):
+    rows = [f"2023-01-{day:02},p" for day in range(1, 30)]
+    rows[20] = f"{bad},p"
+    with pytest.raises(DataError, match=f"line 22: column 'at' holds {message}"):
+        read(text_file("\n".join(["at,y", *rows])))
+
+
+def test_joined_files_are_told_by_their_second_header(table):
+    with pytest.raises(DataError, match="line 92: this repeats the header"):
+        read(text_file(as_csv(table) * 2))
+    with pytest.warns(UserWarning, match="line 92: this repeats the header"):
+        found = read(text_file(as_csv(table[["颜色", "kind"]]) * 2))
+    assert found.feature_names == ["颜色"]
+
+
+@pytest.mark.filterwarnings("error")  # pytest warns of a traceback that Arrow prints
+def test_an_uneven_row_that_is_not_utf8():
+    with pytest.raises(DataError, match="line 4: this is not UTF-8"):
+        read(text_file(b"a,y\n1,p\n2,q\n\xff\n"), encoding="utf-8")
