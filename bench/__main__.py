@@ -11,6 +11,7 @@ import click
 
 from bench import few_labels, report
 from bench import files as file_races
+from bench import growth as growths
 from bench import sweep as sweeps
 from bench.judge import run_race
 from bench.race import UnavailableError
@@ -139,6 +140,14 @@ def unlabelled(seeds, docs):
 def sweep(pattern, worst, save, docs):
     """Time every estimator and method on many kinds of data, and list the worst ratios."""
     _publish("sweep", sweeps.table(pattern, worst, save), docs)
+
+
+@main.command()
+@click.option("-k", "pattern", default="", help="Only models whose name has this expression.")
+@_DOCS
+def growth(pattern, docs):
+    """Check that ten times the rows cost no more time and memory than each algorithm needs."""
+    _publish("growth", growths.table(pattern), docs)
 
 
 main()

@@ -11,18 +11,17 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
 
-from bench.cells import GROWTH, MODELS, SHAPES, generate
+from bench.cells import MODELS, SHAPES, generate
 from bench.report import duration
 from bench.timing import OURS, child_environment
 
 PEERS = "sklearn", "sklearnex"
 HEADER = "| model | data | call | fastclf | peer | its time | ratio |\n|-|-|-|-:|-|-:|-:|"
 _METHODS = "predict", "predict_proba", "decision_function", "transform", "radius_neighbors"
-_NOTABLE_SECONDS, _MOST_GROWTH, _ACCURACY_ROOM = 0.01, 20, 0.03
+_NOTABLE_SECONDS, _ACCURACY_ROOM = 0.01, 0.03
 
 
 def _seconds(call, warm_up):
@@ -65,29 +64,22 @@ def _interfaces(model, Q, library, folder):
     }
 
 
-def _calls(model, given, library, folder):
+def _calls(model, given, is_lazy, library, folder):
     """Each is timed before the next is made."""
     X, y, Q, _ = given
     methods = [name for name in _METHODS if hasattr(model, name)]
-    if hasattr(model, "kneighbors"):  # a peer's fit may only keep a reference to X
+    if is_lazy:  # a peer's fit may only keep a reference to X
         model.fit(X, y)
     else:
         yield "fit", lambda: model.fit(X, y)
     for name in methods:
-        if hasattr(model, "kneighbors"):
+        if is_lazy:
             yield f"fit, {name}", lambda name=name: getattr(model.fit(X, y), name)(Q)
         else:
             yield name, partial(getattr(model, name), Q)
     yield f"{methods[0]}, one row", partial(getattr(model, methods[0]), Q[:1])
     if X.shape[0] == 10**6 and hasattr(model, "classes_") and library != "sklearnex":
         yield from _interfaces(model, Q, library, folder).items()
-
-
-def _estimator(model, library):
-    path = model.path if library == OURS else model.peer or model.path
-    estimator = resolve_name(f"{library}.{path}")(**model.parameters)
-    is_parallel = library != OURS and ("neighbors" in path or "SGD" in path or "Perceptron" in path)
-    return estimator.set_params(n_jobs=-1) if is_parallel else estimator
 
 
 def _measure(library, pattern, folder):
@@ -100,11 +92,13 @@ def _measure(library, pattern, folder):
             name = f"{model} | {shape._replace(rows=rows)}"
             if (
                 shape.form in model.leaves_out
+                or not rows
                 or (rows < shape.rows > 10_000)
                 or not re.search(pattern, name)
             ):
                 continue
-            queries = min(rows, 2000 if "neighbors" in model.path else 200_000)
+            is_lazy = model.path.startswith(("neighbors", "metrics"))
+            queries = min(rows, 2000 if is_lazy else 200_000)
             if (rows, queries) not in made:
                 made[rows, queries] = generate(shape, rows, queries)
             given = made[rows, queries]
@@ -114,14 +108,13 @@ def _measure(library, pattern, folder):
                 ValueError,
                 np.linalg.LinAlgError,
             ):
-                estimator = _estimator(model, library)
-                for call, run in _calls(estimator, given, library, folder):
+                estimator = model.make(library)
+                for call, run in _calls(estimator, given, is_lazy, library, folder):
                     times[f"{name} | {call}"] = _seconds(run, library == OURS)
                 # After a few epochs, accuracy is mostly the luck of the order.
                 if hasattr(estimator, "classes_") and "max_iter" not in model.parameters:
-                    times[f"{name} | accuracy"] = estimator.score(
-                        given.Q[:2000], given.truth[:2000]
-                    )
+                    is_right = estimator.predict(given.Q[:2000]) == given.truth[:2000]
+                    times[f"{name} | accuracy"] = is_right.mean()
     return times
 
 
@@ -140,16 +133,12 @@ def _remarks(times):
             yield f"FAULT: only the peer ran {cell}"
         elif cell.endswith("accuracy") and ours[cell] < value - _ACCURACY_ROOM:
             yield f"{cell.replace(' |', ',')}: {ours[cell]:.1%} against {value:.1%}."
-    for cell, seconds in ours.items():
-        smaller = ours.get(cell.replace(str(GROWTH[1]), str(GROWTH[0])))
-        if smaller and cell.endswith("fit") and seconds > _MOST_GROWTH * smaller:
-            yield f"{cell.replace(' |', ',')}: {seconds / smaller:.0f} times a tenth of the rows."
 
 
 def table(pattern, worst, save):
     times = json.loads(save.read_text()) if save and save.exists() else {}
     for library in (OURS, *PEERS):
-        if library == OURS or library not in times:
+        if library == OURS or not any(re.search(pattern, cell) for cell in times.get(library, ())):
             times[library] = times.get(library, {}) | _times(library, pattern)
     if save:
         save.write_text(json.dumps(times, indent=1))

@@ -58,7 +58,7 @@ def _once(run):
     return result._replace(seconds=result.seconds or seconds)
 
 
-def _with_peak(run):
+def with_peak(run):
     """One run, and how far it raised the resident memory (Linux only)."""
     if not _STATUS.exists():
         return _once(run), None
@@ -80,7 +80,7 @@ def _measure(prepare, data, is_ours):
         return {"skipped": str(error)}
     if is_ours:
         run()  # compiles
-    result, megabytes = _with_peak(run)
+    result, megabytes = with_peak(run)
     times = [result.seconds]
     if result.seconds < _LONG_SECONDS:
         times = []

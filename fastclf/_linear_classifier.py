@@ -79,6 +79,7 @@ class LinearClassifier(ScoringClassifier):
                 f"coef_ of shape {shape} and intercept_ of shape {np.shape(self.intercept_)} do "
                 f"not fit {n_classes} classes and {self.n_features_in_} features."
             )
+        self._require(np.asarray(self.intercept_).dtype.kind in "fiu", "intercept_")
         if sp.issparse(self.coef_):
             checked_csr(self.coef_, "coef_")
 

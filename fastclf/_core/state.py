@@ -17,6 +17,8 @@ Shape = tuple[int | None, ...]  # None is any size
 def _has_form(value: Any, shape: Shape, kinds: str) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in kinds:
         return False
+    if value.dtype == np.float16 and kinds == "f":  # which no kernel takes
+        return False
     return value.shape == shape or (
         value.ndim == len(shape)
         and all(want in (None, size) for want, size in zip(shape, value.shape, strict=True))
