@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 from sklearn import linear_model as theirs
 from sklearn.callback import FitCallback
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
@@ -158,3 +158,32 @@ def test_a_callback_sees_each_step_and_can_end_the_fit():
     (X, y), watcher = load_wine(return_X_y=True), Impatient()
     assert LogisticRegression().set_callbacks(watcher).fit(X, y).n_iter_[0] == 3
     assert watcher.scores[0] > watcher.scores[1] > watcher.scores[2] == watcher.scores[3]
+
+
+@pytest.mark.parametrize(("classes", "seed"), [(2, 1), (2, 2), (3, 0), (3, 1)])
+@pytest.mark.parametrize("C", [1, 100])
+def test_lasso_on_collinear_columns(classes, seed, C):
+    X, y = make_classification(
+        n_classes=classes, n_informative=classes, n_redundant=3, random_state=seed
+    )
+    model = LogisticRegression(C=C, l1_ratio=1, tol=1e-7).fit(X, y)
+    errors = (model.predict_proba(X) - np.eye(classes)[y])[:, classes == 2 :]
+    slopes, coef = C * errors.T @ X, model.coef_
+    assert_allclose(slopes[coef != 0], -np.sign(coef[coef != 0]), atol=1e-3)
+    assert np.abs(slopes).max() < 1.001
+    default = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
+    assert objective(default, X, y) < objective(model, X, y) * 1.001
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5])
+@pytest.mark.parametrize("tol", [1e-13, 0])
+def test_a_fine_tolerance_gets_more_digits_than_the_objective_shows(ratio, tol):
+    X, y = blobs()
+    coef = (model := LogisticRegression(l1_ratio=ratio, tol=tol).fit(X, y)).coef_
+    slopes = (model.predict_proba(X) - np.eye(3)[y]).T @ X + (1 - ratio) * coef
+    assert_allclose(slopes[coef != 0], -ratio * np.sign(coef[coef != 0]), rtol=0, atol=1e-9)
+
+
+def test_separable_classes_end_without_a_tolerance():
+    X, y = load_wine(return_X_y=True)
+    assert LogisticRegression(C=np.inf, tol=0).fit(X, y).score(X, y) == 1

@@ -30,61 +30,78 @@ def _squares(rows: np.ndarray, side: int, workers: Workers) -> np.ndarray:
     return out
 
 
-class Curvature:
-    """Z.T @ Z plus a diagonal, for up to `size` rows Z that stand for all in some outputs."""
+def _hessian(rows: np.ndarray, diagonal: np.ndarray, workers: Workers) -> np.ndarray:
+    hessian = _squares(rows, len(diagonal), workers)
+    hessian.flat[:: len(diagonal) + 1] += diagonal
+    return hessian
 
-    def __init__(
-        self,
-        design: Design,
-        outputs: tuple[int, int],
-        size: int,
-        can_be_wide: bool,
-        workers: Workers,
-    ) -> None:
-        self._side, self._workers = design.shape[0], workers
-        bends, members = np.empty(design.count), np.empty(size, np.int64)
-        count, total = draw_by_bend(design.loss, design.slopes, outputs, bends, members)
-        self._diagonal, members = design.ridge + _RIDGE, members[:count]
-        noise = _SAMPLING_NOISE * self._side / size if size < design.count else 0.0
-        least = _NO_ROWS_NOISE if count < self._side else _ROUNDING_NOISE * self._side**2
-        self._diagonal += max(noise, least) * total * design.spreads
-        self._rows = design.sample(members)
-        self._rows *= np.sqrt(bends[:count, None])
-        self.is_wide = count < self._side and can_be_wide
-        if self.is_wide:  # by Woodbury's identity, which solves for the rows
-            self._rows[:, : self._side] /= np.sqrt(self._diagonal)
-            columns = aligned_zeros((self._side, in_vectors(len(members), float)))
-            columns[:, : len(members)] = self._rows[:, : self._side].T
-            self._factor = _squares(columns, len(members), workers)
-            factorise(self._factor, 1.0, self._factor)
-        else:
-            self._hessian = _squares(self._rows, self._side, workers)
-            self._hessian.flat[:: self._side + 1] += self._diagonal
-            self._free: np.ndarray | slice | None = None
-            del self._rows
 
-    def restrict(self, free: np.ndarray | None) -> None:
-        """Solve for these variables only, or for all. Wide rows take only None."""
-        if self.is_wide:
-            return
-        chosen = slice(None) if free is None else np.flatnonzero(free)
-        if self._free is None or (free is not None and not np.array_equal(chosen, self._free)):  # type: ignore[arg-type]
-            self._free, self._factor = chosen, np.array(self._hessian[chosen][:, chosen], order="C")
-            factorise(self._factor, _RIDGE, self._factor)
+def weighted_sample(
+    design: Design, outputs: tuple[int, int], size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `size` rows Z, and a diagonal to add to Z.T @ Z, for the Hessian of some outputs."""
+    side, bends, members = design.shape[0], np.empty(design.count), np.empty(size, np.int64)
+    count, total = draw_by_bend(design.loss, design.slopes, outputs, bends, members)
+    noise = _SAMPLING_NOISE * side / size if size < design.count else 0.0
+    least = _NO_ROWS_NOISE if count < side else _ROUNDING_NOISE * side**2
+    rows = design.sample(members[:count])
+    rows *= np.sqrt(bends[:count, None])
+    return rows, design.ridge + _RIDGE + max(noise, least) * total * design.spreads
+
+
+def _solve_columns(factor: np.ndarray, table: np.ndarray) -> np.ndarray:
+    vectors = np.array(table.T, order="C")
+    solve_factored(factor, vectors)
+    return vectors.T
+
+
+class ByColumns:
+    """Factors the Hessian itself. Each `solve` is in place, on a (variable, output) table."""
+
+    def __init__(self, rows: np.ndarray, diagonal: np.ndarray, workers: Workers) -> None:
+        self._factor = _hessian(rows, diagonal, workers)
+        factorise(self._factor, _RIDGE, self._factor)
 
     def solve(self, table: np.ndarray) -> None:
-        """In place, for each column of a (variable, output) table."""
-        if not self.is_wide:
-            vectors = np.array(table[self._free].T, order="C")
-            solve_factored(self._factor, vectors)
-            table[self._free] = vectors.T
-            return
-        outputs, roots = table.shape[1], np.sqrt(self._diagonal)[:, None]
-        scaled = aligned_zeros((self._side, in_vectors(outputs, float)))
-        scaled[:, :outputs] = table / roots
+        table[:] = _solve_columns(self._factor, table)
+
+
+class ByRows:
+    """For fewer rows than columns: factors the rows' products, by Woodbury's identity."""
+
+    def __init__(self, rows: np.ndarray, diagonal: np.ndarray, workers: Workers) -> None:
+        count, side = len(rows), len(diagonal)
+        self._rows, self._roots, self._workers = rows, np.sqrt(diagonal)[:, None], workers
+        rows[:, :side] /= self._roots.T
+        columns = aligned_zeros((side, in_vectors(count, float)))
+        columns[:, :count] = rows[:, :side].T
+        self._factor = _squares(columns, count, workers)
+        factorise(self._factor, 1.0, self._factor)
+
+    def solve(self, table: np.ndarray) -> None:
+        side, outputs = table.shape
+        scaled = aligned_zeros((side, in_vectors(outputs, float)))
+        scaled[:, :outputs] = table / self._roots
         by_row = product(self._rows, len(self._rows), scaled, 0, self._workers)
-        vectors = np.array(by_row[:, :outputs].T, order="C")
-        solve_factored(self._factor, vectors)
-        by_row[:, :outputs] = vectors.T
-        scaled -= product(self._rows, self._side, by_row, FLIPPED, self._workers)
-        table[:] = scaled[:, :outputs] / roots
+        by_row[:, :outputs] = _solve_columns(self._factor, by_row[:, :outputs])
+        scaled -= product(self._rows, side, by_row, FLIPPED, self._workers)
+        table[:] = scaled[:, :outputs] / self._roots
+
+
+class ByFreeColumns:
+    """For an L1 penalty, which holds most variables at 0: factors the Hessian of the others."""
+
+    def __init__(self, rows: np.ndarray, diagonal: np.ndarray, workers: Workers) -> None:
+        self._hessian = _hessian(rows, diagonal, workers)
+        self._free, self._damping = np.empty(0, np.intp), -1.0
+
+    def restrict(self, free: np.ndarray, damping: float) -> None:
+        """Solve for the `free` variables only, with about `damping` more on the diagonal."""
+        chosen, is_near = np.flatnonzero(free), damping / 4 <= self._damping <= damping * 4
+        if not (is_near and np.array_equal(chosen, self._free)):
+            self._free, self._damping = chosen, damping
+            self._factor = self._hessian[np.ix_(chosen, chosen)]
+            factorise(self._factor, _RIDGE + damping, self._factor)
+
+    def solve(self, table: np.ndarray) -> None:
+        table[self._free] = _solve_columns(self._factor, table[self._free])

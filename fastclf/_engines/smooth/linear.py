@@ -8,7 +8,7 @@ import numpy as np
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.lasso import lasso_problem
 from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
-from fastclf._engines.smooth.curvature import Curvature
+from fastclf._engines.smooth.curvature import ByColumns, ByFreeColumns, ByRows, weighted_sample
 from fastclf._engines.smooth.design import DenseDesign, Design, SparseDesign, design_for
 from fastclf._engines.smooth.quasi_newton import Objective, minimise
 from fastclf.kernels.hinge_dual import Sweep
@@ -22,6 +22,7 @@ _GUESS_SPACING = 2.3  # each guess serves this much longer than the last
 _HESSIAN_CELLS = 1 << 23
 _ROWS_PER_COLUMN = 12  # a larger sample gains little
 _WIDE_SAMPLE = 512
+_DAMPING = 2.0  # of a guess under an L1 penalty, against the steepest slope
 _HARD = 100  # steps, after which even wide outputs each get a guess of their own
 # Wide rows that float32 holds are multiplied in it, unless the tolerance is too fine for that.
 _LEAST_SINGLE_WIDTH, _LEAST_SINGLE_TOL = 256, 5e-5
@@ -45,10 +46,8 @@ Watcher = Callable[[np.ndarray, np.ndarray], bool]  # of coef and intercept; Tru
 
 
 class LinearObjective(Objective):
-    watcher: Watcher | None = None
-
-    def __init__(self, design: Design, workers: Workers) -> None:
-        self._design, self._workers = design, workers
+    def __init__(self, design: Design, workers: Workers, watcher: Watcher | None = None) -> None:
+        self._design, self._workers, self._watcher = design, workers, watcher
 
     def evaluate(self, x: np.ndarray, gradient: np.ndarray) -> float:
         shape = self._design.shape
@@ -62,7 +61,7 @@ class LinearObjective(Objective):
         return coef, intercept
 
     def is_enough(self, x: np.ndarray) -> bool:
-        return self.watcher is not None and self.watcher(*self._model(x))
+        return self._watcher is not None and self._watcher(*self._model(x))
 
     def solve(self, start: np.ndarray, goal: tuple[float, int]) -> LinearFit:
         """`goal` is (tol, max_iter)."""
@@ -73,63 +72,122 @@ class LinearObjective(Objective):
 class _SampledObjective(LinearObjective):
     """Each output has its own guess at its Hessian where that is cheap; else they share one."""
 
-    def __init__(self, design: Design, lasso: float, workers: Workers) -> None:
-        super().__init__(design, workers)
-        if lasso:
-            self.lasso = np.repeat(np.append(lasso * design.scale, 0), design.shape[1])
-        self._curvatures: list[Curvature] = []
+    def __init__(self, design: Design, workers: Workers, watcher: Watcher | None) -> None:
+        super().__init__(design, workers, watcher)
+        self._guesses: list[Any] = []
         self._due = 0.0
 
-    def _refresh(self, iteration: int) -> None:
-        """The more passes a fit has taken, the more a new guess may cost."""
-        design, (side, outputs), has_lasso = self._design, self._design.shape, len(self.lasso) > 0
+    def _sample_size(self, guesses: int, iteration: int) -> int:
+        """The rows that each of so many guesses can afford: more, the longer a fit has run."""
+        design, side = self._design, self._design.shape[0]
         seconds = max(_GUESS_PASSES, _GUESS_SHARE * iteration) * (design.seconds + _PASS_OVERHEAD)
+        affordable = int(seconds / (SECONDS_PER_PRODUCT * guesses * side * side / 2)) - 2 * side
+        return min(affordable, _ROWS_PER_COLUMN * side + 256)
 
-        def rows_for(count: int) -> int:
-            affordable = int(seconds / (SECONDS_PER_PRODUCT * count * side * side / 2)) - 2 * side
-            return min(affordable, _ROWS_PER_COLUMN * side + 256)
+    def _is_ample(self, size: int) -> bool:
+        return size >= min(2 * self._design.shape[0], self._design.count)
 
+    def _affords_one_each(self, iteration: int) -> bool:
+        side, outputs = self._design.shape
         fits = outputs * side * side <= _HESSIAN_CELLS
-        if fits and rows_for(outputs) >= min(2 * side, design.count):
-            is_shared = not has_lasso and (not iteration or design.loss.kind == SQUARED)
-        elif has_lasso or not (isinstance(design, DenseDesign) or rows_for(1) >= 2 * side):
+        return fits and self._is_ample(self._sample_size(outputs, iteration))
+
+    def _guess_count(self, iteration: int) -> int:
+        """One for each output, one for all, or none."""
+        design, (side, outputs) = self._design, self._design.shape
+        differ = iteration > 0 and design.loss.kind != SQUARED  # the outputs' Hessians
+        if self._affords_one_each(iteration):
+            return outputs if differ else 1
+        if isinstance(design, SparseDesign) and self._sample_size(1, iteration) < 2 * side:
+            return 0
+        fits = outputs * _WIDE_SAMPLE * side <= 4 * _HESSIAN_CELLS
+        return outputs if differ and fits and iteration >= _HARD else 1
+
+    def _factored(self, rows: np.ndarray, diagonal: np.ndarray) -> Any:
+        return (ByRows if len(rows) < len(diagonal) else ByColumns)(rows, diagonal, self._workers)
+
+    def adapt(self, iteration: int) -> None:
+        if iteration < self._due:
             return
-        else:
-            is_hard = iteration >= _HARD and design.loss.kind != SQUARED
-            is_shared = not (is_hard and outputs * _WIDE_SAMPLE * side <= 4 * _HESSIAN_CELLS)
-        ranges = [(0, outputs)] if is_shared else [(c, c + 1) for c in range(outputs)]
-        size = rows_for(len(ranges))
-        if size < min(2 * side, design.count):
+        self._due = 3 + _GUESS_SPACING * iteration
+        if not (count := self._guess_count(iteration)):
+            return
+        (side, outputs), size = self._design.shape, self._sample_size(count, iteration)
+        if not self._is_ample(size):
             size = 2 * side if side <= _WIDE_SAMPLE else _WIDE_SAMPLE
-        self._curvatures = self._workers.map(
-            lambda own: Curvature(design, own, size, not has_lasso, self._workers),
-            ranges,
-            len(ranges) * (size + 2 * side) * side * side * SECONDS_PER_PRODUCT * (len(ranges) > 1),
+        self._guesses = self._workers.map(
+            lambda own: self._factored(*weighted_sample(self._design, own, size)),
+            [(0, outputs)] if count == 1 else [(c, c + 1) for c in range(outputs)],
+            count * (size + 2 * side) * side * side * SECONDS_PER_PRODUCT * (count > 1),
         )
         self.is_preconditioned = True
 
-    def adapt(self, iteration: int, free: np.ndarray | None) -> None:
-        if iteration >= self._due:
-            self._refresh(iteration)
-            self._due = 3 + _GUESS_SPACING * iteration
-        for output, curvature in enumerate(self._curvatures):
-            curvature.restrict(
-                None if free is None else free.reshape(self._design.shape)[:, output]
-            )
-
     def precondition(self, vector: np.ndarray) -> np.ndarray:
-        table, is_shared = vector.reshape(self._design.shape).copy(), len(self._curvatures) == 1
-        # Adding one row of weights to all classes changes no probability, and only adds penalty.
-        is_centred = self._design.loss.kind == SOFTMAX and not len(self.lasso) and not is_shared
-
-        def solve(output: int) -> None:
-            self._curvatures[output].solve(table if is_shared else table[:, output : output + 1])
-
-        seconds = table.size * len(table) * 3e-10 * (not is_shared)
-        self._workers.map(solve, range(len(self._curvatures)), seconds)
-        if is_centred:
+        table = vector.reshape(self._design.shape).copy()
+        if len(self._guesses) == 1:
+            self._guesses[0].solve(table)
+            return table.reshape(-1)
+        self._workers.map(
+            lambda c: self._guesses[c].solve(table[:, c : c + 1]),
+            range(len(self._guesses)),
+            table.size * len(table) * 3e-10,
+        )
+        # Adding one weight to all classes changes no probability, and only adds penalty.
+        if self._design.loss.kind == SOFTMAX and not len(self.lasso):
             table -= np.add.reduce(table, 1, keepdims=True) / table.shape[1]
         return table.reshape(-1)
+
+    def _best_shifts(self, table: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Some rows of the table, and what to take from each so that its penalty is least."""
+        return slice(None), table.mean(axis=1, keepdims=True)
+
+    def shortcut(self, x: np.ndarray, gradient: np.ndarray) -> float:
+        """Shift a column's weights in all classes alike, which softmax does not see.
+
+        The guesses see one class each, so steps would only creep that way.
+        """
+        design = self._design
+        if design.loss.kind != SOFTMAX:
+            return 0.0
+        chosen, shifts = self._best_shifts(table := x.reshape(design.shape))
+        old, pulls = table[chosen].copy(), design.ridge[chosen, None] * shifts
+        table[chosen] = new = old - shifts
+        gradient.reshape(design.shape)[chosen] -= pulls
+        lasso = self.lasso.reshape(design.shape)[chosen] if len(self.lasso) else 0
+        return float((lasso * (abs(old) - abs(new)) + pulls * (old + new) / 2).sum())
+
+
+class _LassoObjective(_SampledObjective):
+    """Each output has its own free variables, so none can share a guess."""
+
+    def __init__(
+        self, design: Design, workers: Workers, watcher: Watcher | None, lasso: float
+    ) -> None:
+        super().__init__(design, workers, watcher)
+        self.lasso = np.repeat(np.append(lasso * design.scale, 0), design.shape[1])
+
+    def _guess_count(self, iteration: int) -> int:
+        return self._design.shape[1] if self._affords_one_each(iteration) else 0
+
+    def _factored(self, rows: np.ndarray, diagonal: np.ndarray) -> ByFreeColumns:
+        return ByFreeColumns(rows, diagonal, self._workers)
+
+    def _best_shifts(self, table: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The median of a row's weights and of the minima of its penalty's quadratic pieces."""
+        outputs = table.shape[1]
+        chosen = np.flatnonzero(2 * np.count_nonzero(table[:-1], axis=1) >= outputs)
+        rows, ridge = table[chosen], self._design.ridge[chosen, None]
+        slopes = self.lasso[chosen * outputs, None] * np.arange(-outputs, outputs + 1, 2) / outputs
+        with np.errstate(over="ignore"):
+            minima = rows.mean(axis=1, keepdims=True) * (ridge > 0) + slopes / (ridge + 1e-300)
+        return chosen, np.partition(np.hstack([rows, minima]), outputs)[:, outputs, None]
+
+    def restrict(self, free: np.ndarray, slopes: np.ndarray) -> None:
+        # The penalty has a slope along collinear columns, where the loss has no curvature. An
+        # undamped step would run off along them.
+        damping = _DAMPING * float(np.abs(slopes).max())
+        for guess, own in zip(self._guesses, free.reshape(self._design.shape).T, strict=False):
+            guess.restrict(own, damping)
 
 
 def _by_coordinates(
@@ -171,9 +229,11 @@ def fit_linear(
         return _by_coordinates(design, penalty.lasso, table, goal, workers)
 
     def descend(table: np.ndarray, steps: int) -> LinearFit:
-        objective = _SampledObjective(design, penalty.lasso, workers)
-        objective.watcher = watcher
-        return objective.solve(table, (tol, steps))
+        if penalty.lasso:
+            return _LassoObjective(design, workers, watcher, penalty.lasso).solve(
+                table, (tol, steps)
+            )
+        return _SampledObjective(design, workers, watcher).solve(table, (tol, steps))
 
     (tol, max_iter), used = goal, 0
     is_wide = design.width >= _LEAST_SINGLE_WIDTH and rows.dtype != np.float64

@@ -15,7 +15,10 @@ _SPAN = 1 << 17
 _SECONDS_PER_VARIABLE = 2e-9
 _MOST_PAIRS, _FEWEST_PAIRS, _HISTORY_CELLS = 24, 4, 1 << 21
 _SUFFICIENT = 1e-4  # of the decrease that the slopes predict
-_TRIES = 40
+_TRIES, _FAINT_TRIES = 40, 6
+_LEAST_TOL = 1e-14
+_FAINT = 1e-12  # of the value; rounding may hide a smaller change
+_IDLE_STEPS = 24  # faint ones that promise no less than an earlier one
 _DEAR_PRECONDITIONING = 1 << 14  # variables
 _SMALL_LOSS = 1e-3  # below this, the tolerance is no longer relative
 
@@ -30,8 +33,15 @@ class Objective:
         """The smooth part's value. Its gradient is written too."""
         raise NotImplementedError
 
-    def adapt(self, iteration: int, free: np.ndarray | None) -> None:
-        """Called after each accepted evaluation. Only `free` variables will move."""
+    def adapt(self, iteration: int) -> None:
+        """Called after each accepted evaluation."""
+
+    def shortcut(self, x: np.ndarray, gradient: np.ndarray) -> float:
+        """Before a step that is faint or has a `lasso`: may move x and its gradient, for a gain."""
+        return 0.0
+
+    def restrict(self, free: np.ndarray, slopes: np.ndarray) -> None:
+        """With a `lasso`, before each step: only the `free` variables will move."""
 
     def is_enough(self, x: np.ndarray) -> bool:
         """Called at the start and after each step. True ends the search."""
@@ -60,6 +70,7 @@ class _Descent:
         self.x, (self._gradient, self._trial, self._next, self._direction) = x, np.empty((4, size))
         self.value = objective.evaluate(x, self._gradient)
         self._has_lasso = len(objective.lasso) > 0
+        self._least_promise, self._idle = math.inf, 0  # of the faint steps
         self._slopes, self._free = self._gradient, None
         if self._has_lasso:
             self.value += float(np.abs(x * objective.lasso).sum())
@@ -85,13 +96,16 @@ class _Descent:
         return self._sums.sum(axis=0)
 
     def arrive(self, iteration: int) -> None:
+        self._objective.adapt(iteration)
+        if self._has_lasso or self._least_promise < math.inf:
+            self.value -= self._objective.shortcut(self.x, self._gradient)
         if self._has_lasso:
             lasso = self._objective.lasso
             self._sweep(passes.steepest, self.x, self._gradient, lasso, self._slopes)
             self._free = (self.x != 0) | (self._slopes != 0) | (lasso == 0)
+            self._objective.restrict(self._free, self._slopes)
         else:
             self._slopes = self._gradient
-        self._objective.adapt(iteration, self._free)
         self._is_plain = not (self._objective.is_preconditioned or self._has_lasso)
         # The gain costs one more preconditioning, and changes slowly.
         is_cheap = self._has_lasso or len(self.x) < _DEAR_PRECONDITIONING
@@ -132,11 +146,12 @@ class _Descent:
 
     def search(self, negligible: float) -> bool | None:
         """Step along the direction. False if too little is left to gain; None if stuck."""
-        step = 1.0
-        for attempt in range(_TRIES):
-            change, penalty = self._try(step)
-            if abs(change) <= negligible and not attempt:
-                return False
+        step, (change, penalty) = 1.0, self._try(1.0)
+        if abs(change) <= negligible:
+            return False
+        if abs(change) < _FAINT * (self.value + _SMALL_LOSS):
+            return self._search_by_slopes(change, penalty)
+        for _ in range(_TRIES):
             shrink = 0.3
             if change < 0:
                 value = self._objective.evaluate(self._trial, self._next) + penalty
@@ -144,11 +159,31 @@ class _Descent:
                     self._accept(value)
                     return True
                 if -change < 1e-15 * self.value:  # rounding hides whatever is left
-                    return None if attempt else False
+                    return None
                 excess = value - self.value - change
                 shrink = min(max(-change / (2 * excess), 0.1), 0.5) if excess < math.inf else 0.01
             step *= shrink
+            change, penalty = self._try(step)
         return None
+
+    def _search_by_slopes(self, change: float, penalty: float) -> bool | None:
+        """Values give only half the digits of x. The slopes at both ends of a step give the rest.
+
+        This ends when they too are rounding: no step helps, or the promises stop shrinking.
+        """
+        self._idle = 0 if abs(change) < self._least_promise else self._idle + 1
+        self._least_promise, step = min(self._least_promise, abs(change)), 1.0
+        if self._idle >= _IDLE_STEPS:
+            return False
+        for _ in range(_FAINT_TRIES):
+            value = self._objective.evaluate(self._trial, self._next) + penalty
+            excess = np.einsum("i,i", self._next - self._gradient, self._trial - self.x) / 2
+            if 0 < excess < -change and value < self.value + _FAINT * (self.value + _SMALL_LOSS):
+                self._accept(value)
+                return True
+            step *= 0.3
+            change, penalty = self._try(step)
+        return None if len(self._order) else False
 
     def _accept(self, value: float) -> None:
         order = self._order
@@ -186,7 +221,7 @@ def minimise(
             if iteration >= max_iter:
                 return Outcome(descent.x, descent.value, iteration, False)
             descent.aim()
-            found = descent.search(10 * tol * tol * (descent.value + _SMALL_LOSS))
+            found = descent.search(10 * max(tol, _LEAST_TOL) ** 2 * (descent.value + _SMALL_LOSS))
             if found is False or (found is None and not descent.forget()):
                 return Outcome(descent.x, descent.value, iteration, found is False)
             moved = bool(found)
