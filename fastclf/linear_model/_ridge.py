@@ -11,7 +11,9 @@ from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import BOOLEAN, NONE, SEED, Rule, integer, list_of, number, one_of
 from fastclf._core.rows import training_rows
 from fastclf._core.targets import check_labels, check_weights, indicators
+from fastclf._core.workers import Workers
 from fastclf._engines.smooth.least_squares import fit_least_squares
+from fastclf._engines.smooth.linear import LinearFit, Penalty, fit_linear
 from fastclf._linear_classifier import LinearClassifier
 from fastclf.kernels.losses import SQUARED, Loss
 
@@ -34,8 +36,8 @@ class RidgeClassifier(LinearClassifier):
         Where the solution is iterated, as in `LogisticRegression`.
     class_weight : dict, "balanced" or None
         Multiplies the sample weights. A class of weight 0 is left out.
-    positive : False
-        Weights cannot be kept positive.
+    positive : bool
+        Whether no weight may be negative. The intercept may.
     n_jobs : int or None
         The most threads of its own to use. None means all cores. BLAS keeps its own setting.
     verbose : bool
@@ -59,7 +61,7 @@ class RidgeClassifier(LinearClassifier):
         "tol": number(0),
         "class_weight": CLASS_WEIGHT,
         "solver": one_of(*_SOLVERS),
-        "positive": Rule("False", lambda value: BOOLEAN.allows(value) and not value),
+        "positive": BOOLEAN,
         "random_state": SEED,
     }
 
@@ -90,6 +92,14 @@ class RidgeClassifier(LinearClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _solve(self, rows: Any, loss: Loss, ridge: float, workers: Workers) -> LinearFit:
+        has_intercept = bool(self.fit_intercept)
+        goal = float(self.tol), int(self.max_iter or _MOST_ITERATIONS)
+        if self.positive:
+            penalty = Penalty(ridge, 0, is_positive=True)
+            return fit_linear(rows, loss, penalty, has_intercept, goal, None, workers)
+        return fit_least_squares(rows, loss, ridge, has_intercept, goal, workers)
+
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """y holds a label for each row, or a row of 0 and 1 for several labels."""
@@ -102,26 +112,13 @@ class RidgeClassifier(LinearClassifier):
         else:
             labels = weigh_labels(y, weights, self.class_weight, balance_rows=True)
             targets = indicators(labels.codes, len(labels.classes))
-        rows, (shares, total), outputs = (
-            labels.rows_of(given, workers),
-            labels.shares(),
-            targets.shape[1],
-        )
-        if np.size(self.alpha) not in (1, outputs):
-            raise ValueError(
-                f"alpha has {np.size(self.alpha)} values, but y has {outputs} targets."
-            )
-        alphas, goal = (
-            np.ravel(self.alpha),
-            (float(self.tol), int(self.max_iter or _MOST_ITERATIONS)),
-        )
-        found = []
+        alphas, outputs = np.ravel(self.alpha), targets.shape[1]
+        if len(alphas) not in (1, outputs):
+            raise ValueError(f"alpha has {len(alphas)} values, but y has {outputs} targets.")
+        rows, (shares, total), found = labels.rows_of(given, workers), labels.shares(), []
         for alpha, own in zip(alphas, np.hsplit(targets, len(alphas)), strict=True):
             loss = Loss(SQUARED, own.shape[1], np.ascontiguousarray(own), shares)
-            ridge = min(float(alpha) / total, 1e300)
-            found.append(
-                fit_least_squares(rows, loss, ridge, bool(self.fit_intercept), goal, workers)
-            )
+            found.append(self._solve(rows, loss, min(float(alpha) / total, 1e300), workers))
         coef, self.classes_ = np.vstack([fit.coef for fit in found]), labels.classes
         self.coef_ = coef[0] if outputs == 1 else coef
         self.intercept_ = np.hstack([fit.intercept for fit in found]) if self.fit_intercept else 0.0

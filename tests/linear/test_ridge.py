@@ -55,3 +55,21 @@ def test_several_labels_and_several_alphas():
     )
     assert_allclose(ours.coef_, reference.coef_)
     np.testing.assert_array_equal(ours.predict(X), reference.predict(X))
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("shape", "classes"), [((200, 6), 2), ((200, 6), 3), ((40, 700), 3)])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_positive_weights(form, shape, classes, intercept):
+    X, y = blobs(*shape)
+    X, y, weights = X - 1, y % classes, np.linspace(0.1, 3, len(y))
+    model = RidgeClassifier(5, fit_intercept=intercept, positive=True, tol=1e-9)
+    coef = np.atleast_2d(model.fit(form(X), y, weights).coef_)
+    signs = (2 * np.eye(classes)[y] - 1)[:, classes == 2 :]
+    errors = weights[:, None] * (X @ coef.T + model.intercept_ - signs)
+    slopes = errors.T @ X + 5 * coef
+    assert coef.min() == 0 < coef.max()
+    assert_allclose(slopes[coef > 0], 0, atol=1e-4)
+    assert slopes.min() > -1e-4
+    assert_allclose(errors.sum(axis=0) * intercept, 0, atol=1e-4)

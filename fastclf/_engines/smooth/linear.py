@@ -33,6 +33,7 @@ _TYPICAL_SHARE = 0.02
 class Penalty(NamedTuple):
     ridge: float
     lasso: float
+    is_positive: bool = False  # no weight may fall below 0; only for the squared loss
 
 
 class LinearFit(NamedTuple):
@@ -161,10 +162,13 @@ class _LassoObjective(_SampledObjective):
     """Each output has its own free variables, so none can share a guess."""
 
     def __init__(
-        self, design: Design, workers: Workers, watcher: Watcher | None, lasso: float
+        self, design: Design, workers: Workers, watcher: Watcher | None, penalty: Penalty
     ) -> None:
         super().__init__(design, workers, watcher)
-        self.lasso = np.repeat(np.append(lasso * design.scale, 0), design.shape[1])
+        # Any lasso at all makes a weight stop at 0.
+        lasso = np.maximum(penalty.lasso * design.scale, 1e-300 * penalty.is_positive)
+        self.lasso = np.repeat(np.append(lasso, 0), design.shape[1])
+        self.is_positive = penalty.is_positive
 
     def _guess_count(self, iteration: int) -> int:
         return self._design.shape[1] if self._affords_one_each(iteration) else 0
@@ -229,10 +233,8 @@ def fit_linear(
         return _by_coordinates(design, penalty.lasso, table, goal, workers)
 
     def descend(table: np.ndarray, steps: int) -> LinearFit:
-        if penalty.lasso:
-            return _LassoObjective(design, workers, watcher, penalty.lasso).solve(
-                table, (tol, steps)
-            )
+        if penalty.lasso or penalty.is_positive:
+            return _LassoObjective(design, workers, watcher, penalty).solve(table, (tol, steps))
         return _SampledObjective(design, workers, watcher).solve(table, (tol, steps))
 
     (tol, max_iter), used = goal, 0

@@ -27,6 +27,7 @@ class Objective:
     """A smooth function of a vector, about 1 at the start, plus `lasso` @ abs(x)."""
 
     lasso = NO_LASSO
+    is_positive = False  # whether variables with a `lasso` may not fall below 0
     is_preconditioned = False
 
     def evaluate(self, x: np.ndarray, gradient: np.ndarray) -> float:
@@ -102,6 +103,8 @@ class _Descent:
         if self._has_lasso:
             lasso = self._objective.lasso
             self._sweep(passes.steepest, self.x, self._gradient, lasso, self._slopes)
+            if self._objective.is_positive:
+                self._slopes[(self.x == 0) & (self._slopes > 0) & (lasso > 0)] = 0
             self._free = (self.x != 0) | (self._slopes != 0) | (lasso == 0)
             self._objective.restrict(self._free, self._slopes)
         else:
