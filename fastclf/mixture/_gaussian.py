@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,6 @@ from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import ARRAY, BOOLEAN, NONE, SEED, Rule, integer, number, one_of
 from fastclf._core.rows import dense_only, query_rows, refuse_overflow, sample_rows, training_rows
 from fastclf._core.state import CheckedState
-from fastclf._core.workers import Workers
 from fastclf._engines.gaussian.mixture import (
     KINDS,
     Mixture,
@@ -22,6 +22,7 @@ from fastclf._engines.gaussian.mixture import (
     is_diagonal,
     row_seconds,
     score_block,
+    upper_roots,
 )
 from fastclf._engines.gaussian.scatter import check_size
 from fastclf._engines.gaussian.staging import Room, Staging
@@ -84,6 +85,7 @@ class GaussianMixture(DensityMixin, CheckedState):
         "verbose_interval": integer(1),
     }
     lower_bound_: float
+    _kind: str
 
     def __init__(
         self,
@@ -120,30 +122,17 @@ class GaussianMixture(DensityMixin, CheckedState):
         self.verbose_interval = verbose_interval
         self.n_jobs = n_jobs
 
-    def _run(
-        self, sample: Sample, mixture: Mixture, last: float, workers: Workers
-    ) -> tuple[Mixture, list[float], bool]:
-        bounds: list[float] = []
-        for _ in range(self.max_iter):
-            bound, mixture = sample.step(mixture)
-            bounds.append(bound)
-            workers.advance()
-            if abs(bound - last) < self.tol:
-                return mixture, bounds, True
-            last = bound
-        return mixture, bounds, False
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A mixture may be built by hand, without a fit. Its means then tell its width."""
+        if name == "means_" and not self.__sklearn_is_fitted__():
+            self.n_features_in_, self._kind = np.shape(value)[-1], self.covariance_type
+        super().__setattr__(name, value)
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        more, kind, count = (
-            self.warm_start and self.__sklearn_is_fitted__(),
-            self.covariance_type,
-            int(self.n_components),
-        )
-        given, workers = (
-            dense_only((query_rows if more else training_rows)(self, X)),
-            self._workers(),
-        )
+        more = self.warm_start and hasattr(self, "lower_bound_")
+        kind, count, workers = self.covariance_type, int(self.n_components), self._workers()
+        given = dense_only((query_rows if more else training_rows)(self, X))
         if len(given) < max(2, count):
             raise ValueError(
                 "Expected n_samples >= n_components, and at least 2, but got n_components = "
@@ -157,25 +146,18 @@ class GaussianMixture(DensityMixin, CheckedState):
         rows, parts = given.narrowest(workers), given_parts(self, given.shape[1])
         with np.errstate(over="ignore"):
             centre = sample_rows(rows, 256).mean(axis=0, dtype=float)
-        sample, random = (
-            Sample(rows, centre, kind, count, float(self.reg_covar), workers),
-            check_random_state(self.random_state),
-        )
+        sample = Sample(rows, centre, kind, count, float(self.reg_covar), workers)
+        random, goal = check_random_state(self.random_state), (self.tol, self.max_iter)
         with workers.progress(None, "fitting", "step"):
-            starts = (
-                [self._mixture()]
-                if more
-                else (first_mixture(sample, self, parts, random) for _ in range(self.n_init))
-            )
-            runs = (
-                self._run(sample, start, self.lower_bound_ if more else -math.inf, workers)
-                for start in starts
-            )
-            mixture, self.lower_bounds_, self.converged_ = max(runs, key=lambda run: run[1][-1:])
-        self.n_iter_, self.lower_bound_ = (
-            len(self.lower_bounds_),
-            [-math.inf, *self.lower_bounds_][-1],
-        )
+            if more:
+                best = sample.climb(self._mixture(), self.lower_bound_, *goal)
+            else:
+                starts = (first_mixture(sample, self, parts, random) for _ in range(self.n_init))
+                runs = (sample.climb(start, -math.inf, *goal) for start in starts)
+                best = max(runs, key=lambda run: run.bounds[-1:])
+        mixture, self.lower_bounds_, self.converged_ = best
+        self.n_iter_ = len(best.bounds)
+        self.lower_bound_ = best.bounds[-1] if best.bounds else -math.inf
         self._keep(mixture, given.holds_singles)
         if self.max_iter and not self.converged_:
             warnings.warn(
@@ -192,14 +174,10 @@ class GaussianMixture(DensityMixin, CheckedState):
         # Rounded means must stay where they were, in each component's own units.
         as_singles = as_singles and np.abs(mixture.means).max() * np.abs(roots).max() < 1e5
         as_singles = as_singles and max(precisions.max(), mixture.covariances.max()) < 1e30
-        self._kind, arrays = mixture.kind, (*mixture[1:], precisions)
-        (
-            self.weights_,
-            self.means_,
-            self.covariances_,
-            self.precisions_cholesky_,
-            self.precisions_,
-        ) = (np.array(values, np.float32 if as_singles else float, order="C") for values in arrays)
+        kept = partial(np.array, dtype=np.float32 if as_singles else float, order="C")
+        self._kind, self.weights_ = mixture.kind, kept(mixture.weights)
+        self.means_, self.covariances_ = kept(mixture.means), kept(mixture.covariances)
+        self.precisions_, self.precisions_cholesky_ = kept(precisions), kept(roots)
 
     def _check_loaded(self) -> None:
         self._require(self._kind in KINDS, "_kind")
@@ -211,9 +189,11 @@ class GaussianMixture(DensityMixin, CheckedState):
     def _mixture(self) -> Mixture:
         """Read at each call, because users set these arrays to build mixtures of their own."""
         self._check_loaded()
-        return Mixture(
-            self._kind, self.weights_, self.means_, self.covariances_, self.precisions_cholesky_
-        )
+        roots = self.precisions_cholesky_
+        if not is_diagonal(self._kind) and np.tril(roots, -1).any():  # kernels read the upper half
+            roots = upper_roots(np.matmul(roots, roots.mT, dtype=float))
+        covariances = getattr(self, "covariances_", None)
+        return Mixture(self._kind, self.weights_, self.means_, covariances, roots)
 
     def _answer(self, X: Any, wanted: str) -> np.ndarray:
         rows, workers, mixture = dense_only(query_rows(self, X)), self._workers(), self._mixture()
@@ -236,14 +216,10 @@ class GaussianMixture(DensityMixin, CheckedState):
 
         with workers.progress(len(rows), "predicting", "row"):
             for at, batch in rows.batches(max(1, _BATCH_BYTES // rows.row_bytes)):
-                staging, part = (
-                    Staging(batch.read(), centre, is_diagonal(self._kind), count, workers),
-                    out[at],
-                )
+                staging = Staging(batch.read(), centre, is_diagonal(self._kind), count, workers)
+                part = out[at]
                 staging.map(run, row_seconds(staging, self._kind) / 2)
-        return (
-            out if wanted == "labels" or not rows.holds_singles else out.astype(mixture.means.dtype)
-        )
+        return out.astype(mixture.means.dtype) if rows.holds_singles and wanted != "labels" else out
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest component of each row."""
@@ -285,12 +261,8 @@ class GaussianMixture(DensityMixin, CheckedState):
         self._check_fitted()
         if n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples}. It must be at least 1.")
-        random, weights, parts = (
-            check_random_state(self.random_state),
-            self.weights_.astype(float),
-            [],
-        )
-        sizes = random.multinomial(n_samples, weights / weights.sum())
+        random, weights = check_random_state(self.random_state), self.weights_.astype(float)
+        sizes, parts = random.multinomial(n_samples, weights / weights.sum()), []
         for c, (mean, size) in enumerate(zip(self.means_, sizes, strict=True)):
             spread = self.covariances_ if self._kind == "tied" else self.covariances_[c]
             if is_diagonal(self._kind):

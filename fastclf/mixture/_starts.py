@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from fastclf._engines.gaussian.mixture import Mixture, Sample, is_diagonal, roots_of
+from fastclf._engines.gaussian.mixture import Mixture, Sample, is_diagonal, roots_of, upper_roots
 from fastclf._engines.pairwise.centres import cloud_of, lloyd
 
 
@@ -30,7 +30,7 @@ def _roots_from(precisions: np.ndarray, kind: str) -> np.ndarray:
         return np.sqrt(precisions)
     try:
         if np.allclose(precisions, precisions.mT):
-            return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
+            return upper_roots(precisions)
     except np.linalg.LinAlgError:
         pass
     raise ValueError(f"'{kind} precision' should be symmetric, positive-definite")

@@ -71,6 +71,18 @@ def test_far_groups_keep_their_digits(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_mixture_built_by_hand(kind):
+    X, options = blobs(300, 40)[0], {"covariance_type": kind, "random_state": 0}
+    known, model = mixture.GaussianMixture(2, **options).fit(X), GaussianMixture(2, **options)
+    model.weights_, model.means_ = known.weights_, known.means_
+    model.covariances_ = known.covariances_
+    assert_allclose(model.sample(5)[0], known.sample(5)[0])
+    root = np.linalg.cholesky if kind in ("full", "tied") else np.sqrt  # a lower triangle
+    model.precisions_cholesky_ = root(known.precisions_)
+    assert_allclose(model.score_samples(X), known.score_samples(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_collapsed_components(kind):
     X = np.repeat([[0.0, 1], [5e6, 1]], 10, axis=0)
     model = GaussianMixture(4, covariance_type=kind, random_state=0).fit(X)

@@ -43,36 +43,38 @@ class Mixture(NamedTuple):
     roots: np.ndarray
 
 
+class Run(NamedTuple):
+    mixture: Mixture
+    bounds: list[float]  # the mean log likelihood before each step
+    converged: bool
+
+
 def is_diagonal(kind: str) -> bool:
     return kind in ("diag", "spherical")
 
 
 def roots_of(covariances: np.ndarray, kind: str) -> np.ndarray:
+    if is_diagonal(kind):
+        if not (covariances > 0).all():
+            raise ValueError(COLLAPSE)
+        return np.asarray(covariances**-0.5)
     try:
-        if not is_diagonal(kind):
-            return (
-                inverse_root(covariances)
-                if kind == "tied"
-                else np.array([*map(inverse_root, covariances)])
-            )
+        if kind == "tied":
+            return inverse_root(covariances)
+        return np.array([*map(inverse_root, covariances)])
     except ValueError:
         raise ValueError(COLLAPSE) from None
-    if not (covariances > 0).all():
-        raise ValueError(COLLAPSE)
-    return np.asarray(covariances**-0.5)
+
+
+def upper_roots(precisions: np.ndarray) -> np.ndarray:
+    """The upper triangles U for which U @ U.T is each matrix."""
+    return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
 
 
 def densities_of(mixture: Mixture, centre: np.ndarray) -> Densities:
-    kind, (count, width), roots = (
-        mixture.kind,
-        mixture.means.shape,
-        np.asarray(mixture.roots, float),
-    )
-    means, planes, panels = (
-        np.ascontiguousarray(mixture.means - centre),
-        _NO_PANELS[:, 0],
-        _NO_PANELS,
-    )
+    kind, (count, width) = mixture.kind, mixture.means.shape
+    roots, means = np.asarray(mixture.roots, float), np.ascontiguousarray(mixture.means - centre)
+    planes, panels = _NO_PANELS[:, 0], _NO_PANELS
     if is_diagonal(kind):
         diagonals = scales = roots.reshape(count, -1) * np.ones(width)
         slopes = means * (squares := scales * scales)
@@ -186,11 +188,8 @@ class Sample:
             scores[:] = 1
             return 0.0
 
-        return np.asarray(
-            self._unpacked(self._pass(whole, np.zeros(1, np.int64), np.zeros((1, self._width)))[2])[
-                0, :-1, :-1
-            ]
-        )
+        bands = self._pass(whole, np.zeros(1, np.int64), np.zeros((1, self._width)))[2]
+        return self._unpacked(bands)[0, :-1, :-1]
 
     def _estimate(
         self, sums: np.ndarray, own: np.ndarray, direct: np.ndarray, origins: np.ndarray
@@ -243,10 +242,8 @@ class Sample:
                 )
             if not has_cancelled.any():
                 break
-            direct, origins = (
-                np.union1d(direct, np.flatnonzero(has_cancelled)),
-                np.ascontiguousarray(means),
-            )
+            direct = np.union1d(direct, np.flatnonzero(has_cancelled))
+            origins = np.ascontiguousarray(means)
         return total, Mixture(self._kind, sizes, self.staging.centre + means, covariances, _NO_ROWS)
 
     def from_shares(self, block_shares: Callable[[slice], np.ndarray]) -> Mixture:
@@ -267,8 +264,18 @@ class Sample:
             return float(to_shares(scores, scores.reshape(-1), room.extras["whitening"][1]))
 
         total, found = self.maximise(expected, densities.direct, densities.means)
-        weights, roots = (
-            found.weights / found.weights.sum(),
-            roots_of(found.covariances, self._kind),
-        )
+        weights = found.weights / found.weights.sum()
+        roots = roots_of(found.covariances, self._kind)
         return total / self.staging.count, found._replace(weights=weights, roots=roots)
+
+    def climb(self, mixture: Mixture, last: float, tol: float, max_iter: int) -> Run:
+        """Step until the mean log likelihood, which was `last`, changes by less than `tol`."""
+        bounds: list[float] = []
+        for _ in range(max_iter):
+            bound, mixture = self.step(mixture)
+            bounds.append(bound)
+            self.staging.workers.advance()
+            if abs(bound - last) < tol:
+                return Run(mixture, bounds, True)
+            last = bound
+        return Run(mixture, bounds, False)
