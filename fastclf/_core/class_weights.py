@@ -40,6 +40,14 @@ def balanced(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = Non
     return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
 
 
+def listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+    """Each class's weight in a dict, or 1."""
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
+    return np.asarray(factors)
+
+
 def weigh_labels(
     y: np.ndarray, weights: np.ndarray | None, class_weight: Any, balance_rows: bool = False
 ) -> WeighedLabels:
@@ -48,9 +56,7 @@ def weigh_labels(
     weights = np.ones(len(y)) if weights is None else weights
     factors = np.ones(len(classes))
     if isinstance(class_weight, dict):
-        factors = compute_class_weight(class_weight, classes=classes, y=classes)
-        if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
+        factors = listed_factors(class_weight, classes)
     elif class_weight is not None:
         factors = balanced(codes, len(classes), 1.0 * (weights > 0) if balance_rows else weights)
     if class_weight is not None:

@@ -164,10 +164,11 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             self._match_precision(given)
         self.n_iter_ = np.array([found.iterations], np.int32)
         if not found.converged:
+            cure = "Raise max_iter" if found.iterations >= self.max_iter else "Raise tol"
             warnings.warn(
                 f"lbfgs failed to converge after {found.iterations} iterations "
-                f"(max_iter={self.max_iter}). Raise max_iter, or lower C if the classes can "
-                "nearly be separated.",
+                f"(max_iter={self.max_iter}). {cure}, or lower C if the classes can nearly be "
+                "separated.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from fastclf._core.class_weights import CLASS_WEIGHT, weigh_labels
+from fastclf._core.class_weights import CLASS_WEIGHT, listed_factors, weigh_labels
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import BOOLEAN, NONE, POSITIVE, SEED, Rule, integer, number, one_of
 from fastclf._core.rows import Rows, query_rows, training_rows
@@ -189,7 +189,12 @@ class SGDClassifier(LinearClassifier):
             if given is not None:
                 given = np.asarray(given.toarray() if sp.issparse(given) else given, float)
                 if given.shape != own.shape and (outputs > 1 or given.size != own.size):
-                    raise ValueError(f"Provided {name}_init does not match dataset.")
+                    raise ValueError(
+                        f"Provided {name}_init does not match dataset. It, or the {name}_ of a "
+                        f"warm start, has shape {given.shape}, and X and y need {own.shape}."
+                    )
+                if not np.isfinite(given).all():
+                    raise ValueError(f"{name}_init contains NaN or infinity.")
                 own[...] = given.reshape(own.shape)
         self.t_, self._latest, self._averaged = 1.0, None, 0.0
 
@@ -249,12 +254,10 @@ class SGDClassifier(LinearClassifier):
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self.classes_ = labels.classes
         self._begin(coef_init, intercept_init)
-        rows, own = (
-            labels.rows_of(given, self._workers()),
-            None if weights is None else weights[labels.kept],
-        )
-        if self.early_stopping:
-            held_out = hold_out(labels.codes, self.validation_fraction, random)[1]
+        rows = labels.rows_of(given, self._workers())
+        own = None if weights is None else weights[labels.kept]
+        if self.early_stopping:  # by the labels themselves, which an error may name
+            held_out = hold_out(y[labels.kept], self.validation_fraction, random)[1]
         tol = -math.inf if self.tol is None else float(self.tol)
         until = Stopping(int(self.max_iter), tol, self.n_iter_no_change, held_out)
         self._learn(self._lessons(rows, labels.codes, own, random), labels.class_weights, until)
@@ -291,9 +294,7 @@ class SGDClassifier(LinearClassifier):
             rows, codes, weights = (values[weights > 0] for values in (rows, codes, weights))
         factors = np.ones(len(self.classes_))
         if self.class_weight is not None:
-            factors = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=self.classes_
-            )
+            factors = listed_factors(self.class_weight, self.classes_)
         lessons = self._lessons(rows, codes, weights, check_random_state(self.random_state))
         self._learn(lessons, factors, Stopping(1, -math.inf, 1, None))
         return self

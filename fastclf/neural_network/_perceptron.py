@@ -1,6 +1,5 @@
 """The multilayer perceptron."""
 
-import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -28,14 +27,12 @@ from fastclf._core.targets import (
 )
 from fastclf._core.workers import Workers
 from fastclf._engines.scoring import posteriors
-from fastclf._engines.smooth.network import Layers, Trainer, WholeLoss, outputs_of
-from fastclf._engines.smooth.quasi_newton import minimise
+from fastclf._engines.smooth.network import Layers, Trainer, fit_whole, outputs_of
 from fastclf.kernels.losses import SIGMOID, SOFTMAX, Loss
 from fastclf.kernels.network import ACTIVATIONS
 from fastclf.neural_network._training import Course, refuse_divergence
 
 _MOST_WEIGHTS = 10**9
-_WHOLE_BATCH_ROOM = 408
 _BATCH_BYTES = 1 << 25
 _LEAST_TILED = 500  # rows; fewer do not pay for packing the weights
 _ACTIVATE: dict[str, Callable[[np.ndarray], Any]] = {
@@ -231,12 +228,15 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         self.best_loss_ = self.best_validation_score_ = self.validation_scores_ = None
 
     def _loss(self, y: np.ndarray, weights: np.ndarray) -> Loss:
+        count = len(self.classes_)
         if y.ndim == 2:
-            return Loss(SIGMOID, y.shape[1], check_tags(y), weights)
-        count, codes = len(self.classes_), codes_among(y, self.classes_)[:, None]
-        return (
-            Loss(SOFTMAX, count, codes, weights) if count > 2 else Loss(SIGMOID, 1, codes, weights)
-        )
+            if y.shape[1] != count:
+                raise ValueError(f"y has {y.shape[1]} columns, but there are {count} classes.")
+            return Loss(SIGMOID, count, check_tags(y), weights)
+        codes = codes_among(y, self.classes_)[:, None]
+        if count > 2:
+            return Loss(SOFTMAX, count, codes, weights)
+        return Loss(SIGMOID, 1, codes, weights)
 
     def _train(self, given: Rows, y: np.ndarray, weights: Any, more: bool, epochs: int) -> bool:
         """Returns whether training ended by itself."""
@@ -247,46 +247,27 @@ class MLPClassifier(ClassifierMixin, CheckedState):
             rows, y, weights = (values[weights > 0] for values in (rows, y, weights))
         loss = self._loss(y, weights)
         units = [given.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), loss.outputs]
+        shapes = [*pairwise(units)]
         if not more:
             self._begin(units, np.float32 if given.holds_singles else np.float64, random)
-        elif [np.shape(coef) for coef in self.coefs_] != [*pairwise(units)]:
+        elif [*map(np.shape, self.coefs_)] != shapes or self._is_multilabel != (y.ndim == 2):
             raise ValueError("hidden_layer_sizes and the shape of y must stay as they were.")
-        self.n_layers_, self.n_outputs_, self._activation = (
-            len(units),
-            loss.outputs,
-            self.activation,
-        )
+        self.n_layers_, self.n_outputs_ = len(units), loss.outputs
+        self._activation = self.activation
         self.out_activation_ = "softmax" if loss.kind == SOFTMAX else "logistic"
-        dtype, is_whole = np.result_type(self.coefs_[0], np.float32), self.solver == "lbfgs"
-        room = (
-            _WHOLE_BATCH_ROOM if is_whole else 200 if self.batch_size == "auto" else self.batch_size
-        )
-        trainer = Trainer(
-            rows,
-            units,
-            self.activation,
-            int(min(room, len(y))),
-            float if is_whole else dtype,
-            workers,
-        )
-        start = trainer.packed(Layers(self.coefs_, self.intercepts_))
-        if is_whole:
-            total = weights.sum()
-            objective = WholeLoss(
-                trainer, loss._replace(weights=weights / total), self.alpha / total
+        layers = Layers(self.coefs_, self.intercepts_)
+        if self.solver == "lbfgs":
+            goal = self.tol, min(epochs, self.max_fun)
+            layers, found = fit_whole(
+                rows, layers, self.activation, loss, self.alpha, goal, workers
             )
-            found = minimise(objective, start, self.tol, min(epochs, self.max_fun), workers)
             refuse_divergence(found.value)
-            self.coefs_, self.intercepts_ = trainer.unpacked(found.x, dtype)
+            self.coefs_, self.intercepts_ = layers
             self.loss_, self.n_iter_ = found.value, found.iterations
             return found.converged
-        trainer.set_weights(start)
-        self.loss_curve_ = [*self.loss_curve_]
-        if self.early_stopping:
-            self.validation_scores_ = copy.copy(self.validation_scores_) or []
-            self.best_validation_score_ = self.best_validation_score_ or -math.inf
-        elif self.best_loss_ is None:
-            self.best_loss_ = math.inf
+        room = int(min(200 if self.batch_size == "auto" else self.batch_size, len(y)))
+        trainer = Trainer(rows, units, self.activation, room, layers.dtype, workers)
+        trainer.set_weights(trainer.packed(layers))
         return Course(self, trainer, loss, random).run(epochs, workers)
 
     def _check_loaded(self) -> None:
@@ -301,7 +282,7 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         values, layers = batch.read_unsorted(), Layers(self.coefs_, self.intercepts_)
         if len(batch) >= _LEAST_TILED:
             self._check_loaded()  # users may have set the weights
-            dtype = np.result_type(self.coefs_[0], values.dtype, np.float32)
+            dtype = np.result_type(layers.dtype, values.dtype)
             return outputs_of(values, layers, self._activation, dtype, workers)
         with np.errstate(over="ignore", invalid="ignore"):
             for at, (coef, bias) in enumerate(zip(*layers, strict=True)):

@@ -30,10 +30,23 @@ class Course:
         numbers = *decays, 1 - decays[0], 1 - decays[1], model.epsilon
         self._steps = trainer.steps(method, numbers, self._moments)
         self._order, self._held_out = np.arange(len(loss.weights)), None
+        self._best, model.loss_curve_ = trainer.net.weights, [*model.loss_curve_]
         if model.early_stopping:
-            codes = loss.targets[:, 0] if loss.targets.shape[1] == 1 else loss.targets
-            self._order, self._held_out = hold_out(codes, model.validation_fraction, random)
-        self._best = trainer.net.weights.copy() if model.early_stopping else trainer.net.weights
+            self._order, self._held_out = self._split()
+            self._best = self._best.copy()
+            model.validation_scores_ = [*(model.validation_scores_ or [])]
+            model.best_validation_score_ = model.best_validation_score_ or -math.inf
+        elif model.best_loss_ is None:
+            model.best_loss_ = math.inf
+
+    def _split(self) -> list[np.ndarray]:
+        """Evenly by class. Among three classes or more, only if there are rows enough for that."""
+        model, targets = self._model, self._loss.targets
+        share, by_class = model.validation_fraction, targets.shape[1] == 1
+        if self._loss.kind == SOFTMAX:
+            counts = np.bincount(targets[:, 0])
+            by_class = counts.min() > 1 and min(share, 1 - share) * len(targets) > len(counts) - 1
+        return hold_out(model.classes_[targets[:, 0]] if by_class else targets, share, self._random)
 
     def _epoch(self) -> float:
         model, room, given = self._model, self._trainer.net.room, self._loss.weights
@@ -44,16 +57,11 @@ class Course:
         own = given[order]
         totals = np.add.reduceat(own, np.arange(0, len(order), room))
         weights[order] = own / totals.repeat(room)[: len(order)]
-        rates, times = (
-            np.full(len(totals), model._rate),
-            model._steps + 1.0 + np.arange(len(totals)),
-        )
+        rates = np.full(len(totals), model._rate)
         if self._is_adam:
-            rates = (
-                model.learning_rate_init
-                * np.sqrt(1 - model.beta_2**times)
-                / (1 - model.beta_1**times)
-            )
+            times = model._steps + 1.0 + np.arange(len(totals))
+            rates = model.learning_rate_init * np.sqrt(1 - model.beta_2**times)
+            rates /= 1 - model.beta_1**times
         model._steps += len(totals)
         steps = self._steps._replace(rates=rates, ridges=model.alpha / totals)
         return self._trainer.run(order, self._loss._replace(weights=weights), steps) / len(order)

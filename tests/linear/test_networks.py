@@ -64,6 +64,24 @@ def test_chunks_carry_on_after_a_save(tmp_path):
     assert_allclose(model.coefs_[0], MLPClassifier(max_iter=2, **options).fit(X, y).coefs_[0])
 
 
+def test_early_stopping_with_rare_classes():
+    X, y = blobs()
+    labels, model = np.array(["rare", *y[1:].astype(str)]), MLPClassifier(early_stopping=True)
+    assert len(model.fit(X, labels).validation_scores_) > 1
+    assert len(model.fit(X, np.arange(240) % 60).validation_scores_) > 1
+    with pytest.raises(ValueError, match="rare"):
+        model.fit(X, np.where(labels == "rare", "rare", "common"))
+
+
+def test_chunks_keep_to_one_kind_of_y():
+    X, y = blobs()
+    tags = np.eye(3, dtype=int)[y]
+    with pytest.raises(ValueError, match="3 columns, but there are 2 classes"):
+        MLPClassifier().partial_fit(X, tags, classes=[0, 1])
+    with pytest.raises(ValueError, match="shape of y must stay"):
+        MLPClassifier().partial_fit(X, tags, classes=[0, 1, 2]).partial_fit(X, y)
+
+
 def test_lbfgs_learns_exclusive_or():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     assert MLPClassifier(8, "tanh", solver="lbfgs", random_state=0).fit(X, y).score(X, y) == 1

@@ -99,3 +99,15 @@ def test_threads_change_no_bit(options, monkeypatch):
     monkeypatch.setattr(workers, "allowed_threads", lambda: 5)
     assert_array_equal(SGDClassifier(random_state=0, **options).fit(X, y).coef_, alone.coef_)
     assert alone.score(X, y) > 0.99
+
+
+def test_errors_name_their_cause():
+    X, y = blobs()
+    with pytest.raises(ValueError, match="class_weight must be"):
+        SGDClassifier(class_weight={0: -1}).partial_fit(X, y, [0, 1, 2])
+    with pytest.raises(ValueError, match="coef_init contains NaN"):
+        SGDClassifier().fit(X, y, np.full((3, 6), np.nan))
+    with pytest.raises(ValueError, match=r"warm start, has shape \(3, 6\)"):
+        SGDClassifier(warm_start=True).fit(X, y).fit(X[:, :2], y)
+    with pytest.raises(ValueError, match="rare"):
+        SGDClassifier(early_stopping=True).fit(X, ["rare", *y[1:].astype(str)])

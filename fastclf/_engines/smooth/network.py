@@ -11,7 +11,7 @@ from fastclf._core.buffers import CACHE_LINE, Spares, aligned_zeros, in_vectors,
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
 from fastclf._engines.linear.scores import table_of
-from fastclf._engines.smooth.quasi_newton import Objective
+from fastclf._engines.smooth.quasi_newton import Objective, Outcome, minimise
 from fastclf.kernels import network
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.losses import Loss
@@ -20,6 +20,7 @@ from fastclf.kernels.network import ONLY_GRADIENT, PITCH, UNITS, VALUES, WEIGHTS
 _SECONDS_PER_PRODUCT_BYTE = 5e-12
 _LEAST_SHARED_STEP = 8e-5  # seconds; threads lose more on a shorter batch than they gain
 _FORWARD_CELLS = 1 << 15
+_WHOLE_BATCH_ROOM = 408
 _BAND_BYTES = 1 << 15
 _MOST_SPARSE_BANDS = 64  # each reads the whole batch
 
@@ -29,6 +30,14 @@ class Layers(NamedTuple):
 
     coefs: list[np.ndarray]
     intercepts: list[np.ndarray]
+
+    @property
+    def units(self) -> list[int]:
+        return [len(self.coefs[0]), *map(len, self.intercepts)]
+
+    @property
+    def dtype(self) -> Any:
+        return np.result_type(self.coefs[0], np.float32)
 
 
 def _starts(sizes: list[int]) -> list[int]:
@@ -141,7 +150,7 @@ def outputs_of(
     rows: Any, layers: Layers, activation: str, dtype: Any, workers: Workers
 ) -> np.ndarray:
     """The last layer's scores. Each thread has a network, whose batches stay in cache."""
-    units, spares = [rows.shape[1], *map(len, layers.intercepts)], Spares[Trainer]()
+    units, spares = layers.units, Spares[Trainer]()
     room = round_up(
         min(max(_FORWARD_CELLS // sum(units[sp.issparse(rows) :]), 48), 2048), TILE_ROWS
     )
@@ -160,7 +169,7 @@ def outputs_of(
     return np.concatenate(workers.map(run, spans(rows.shape[0], 4 * room), seconds))
 
 
-class WholeLoss(Objective):
+class _WholeLoss(Objective):
     """The loss of all rows, whose weights sum to 1, plus the L2 penalty. It takes float64."""
 
     def __init__(self, trainer: Trainer, loss: Loss, ridge: float) -> None:
@@ -182,3 +191,20 @@ class WholeLoss(Objective):
             value += total / min(len(order), self._trainer.net.room)
             gradient += self._steps.gradient
         return value
+
+
+def fit_whole(
+    rows: Any,
+    start: Layers,
+    activation: str,
+    loss: Loss,
+    alpha: float,
+    goal: tuple[float, int],
+    workers: Workers,
+) -> tuple[Layers, Outcome]:
+    """L-BFGS on all rows at once. `goal` is (tol, max_iter)."""
+    room, total = min(_WHOLE_BATCH_ROOM, rows.shape[0]), loss.weights.sum()
+    trainer = Trainer(rows, start.units, activation, room, float, workers)
+    objective = _WholeLoss(trainer, loss._replace(weights=loss.weights / total), alpha / total)
+    found = minimise(objective, trainer.packed(start), *goal, workers)
+    return trainer.unpacked(found.x, start.dtype), found
