@@ -31,36 +31,42 @@ SKLEARN_MODULES = [
 SKLEARN_OTHERS = ["*Regressor*", "*OneClass*", "*oneclass*", "test_ridge_regression*"]
 SKLEARN_OTHERS += ["test_ridge_gcv*", "test_ridge_loo*", "test_solver_consistency*"]
 # Most of the cases below run once for each of scikit-learn's six solvers, to tell them apart.
-SKLEARN_LEAST_SHARE = 0.8
+SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_UNSTEADY = [
     "test_LogisticRegressionCV_GridSearchCV_elastic_net[*",
-    "test_logistic_cv[*",
-    "test_logistic_cv_multinomial_score[*",
-    "test_logistic_regression_cv_refit[*",
     "test_logistic_regression_solvers_multiclass_unpenalized[*",
     "test_logreg_l1[*",
     "test_scores_attribute_layout_elasticnet",
 ]
 _REASONS = {
-    "deliberate: solver is a hint, so it has no limits, quirks or messages of its own": [
+    "deliberate: solver is a hint, so it has no limits or quirks of its own": [
         "test_check_solver_option[LogisticRegression]",
         "test_large_sparse_matrix[*",
         "test_liblinear_dual_random_state[*",
         "test_liblinear_multiclass_raises[LogisticRegression]",
         "test_liblinear_with_large_values",
         "test_logistic_regression_callback_support_warning",
-        "test_max_iter[*",
         "test_newton_cholesky_fallback_to_lbfgs",
+    ],
+    "deliberate: the ConvergenceWarning has the same words for every solver": [
+        f"test_max_iter[*-{solver}-*"
+        for solver in ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+    ],
+    "deliberate: steps have a memory, so two fits of one step are not one of two": [
         "test_warm_start_newton_solver[*",
     ],
-    "expects the very digits at which two runs of one of its solvers stop": SKLEARN_UNSTEADY,
+    "expects the very digits at which LogisticRegressionCV stops short of the optimum": [
+        "test_logistic_cv[*",
+        "test_logistic_cv_multinomial_score[neg_log_loss-*",
+    ],
+    "compares fits more finely than their tol or rounding allows": SKLEARN_UNSTEADY,
+    "deliberate: n_jobs has an effect": ["test_logisticregression_warns_with_n_jobs"],
     "deliberate: not deprecated here": [
         "test_l1_ratio_None_deprecated",
-        "test_logisticregression_warns_with_n_jobs",
         "test_penalty_deprecated[LogisticRegression]",
         "test_power_t_limits[*",
     ],
-    "uses an undocumented attribute": [
+    "uses a private or undocumented name": [
         "test_logreg_predict_proba_multinomial[*",
         "test_plain_has_no_average_attr[*",
         "test_sgd_predict_proba_method_access[*",
@@ -70,6 +76,6 @@ _REASONS = {
         "test_partial_fit_weight_class_balanced[*",
         "test_sgd_error_on_zero_validation_weight",
     ],
-    "depends on the order of rows, which all classes share here": ["test_sgd_proba[Sparse*"],
+    "two probabilities tie at 0 under our order of rows": ["test_sgd_proba[Sparse*"],
 }
 SKLEARN_FAILURES = {name: reason for reason, names in _REASONS.items() for name in names}

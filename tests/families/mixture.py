@@ -16,7 +16,6 @@ SUBJECTS = [
 
 SKLEARN_CLASSES = [GaussianMixture]
 SKLEARN_MODULES = ["sklearn.mixture.tests.test_gaussian_mixture"]
-SKLEARN_OTHERS = ["*array_api*"]
 SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_FAILURES = {
     "test_check_weights": "deliberate: its message swaps the highest and the lowest weight",

@@ -49,7 +49,7 @@ SKLEARN_MODULES = [
 SKLEARN_BASES = {"KNeighborsMixin": Neighbors}
 SKLEARN_FAILURES = {
     "test_auto_algorithm[*": "reads the private _fit_method",
-    "test_neighbors_minkowski_semimetric_algo_warn[*": "reads the private _fit_method",
+    "test_neighbors_minkowski_semimetric_algo_warn[*": "deliberate: p < 1 gives no warning",
     "test_isomap": "Isomap hands its searcher to a function that demands a private mixin",
     "test_k_and_radius_neighbors_duplicates[*": "deliberate: equal distances go to the lower row",
     "test_precomputed_sparse_invalid[*": "deliberate: leaving one out needs k stored distances "

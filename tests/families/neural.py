@@ -28,12 +28,12 @@ SKLEARN_CLASSES = [MLPClassifier]
 SKLEARN_MODULES = ["sklearn.neural_network.tests.test_mlp"]
 _PRIVATE = "uses a private attribute"
 SKLEARN_OTHERS = ["*regress*"]
-SKLEARN_LEAST_SHARE = 0.8
+SKLEARN_LEAST_SHARE = 0.83
 SKLEARN_FAILURES = {
-    "test_gradient": _PRIVATE,
+    "test_gradient": "uses a private method",
     "test_learning_rate_warmstart": _PRIVATE,
     "test_adaptive_learning_rate": _PRIVATE,
-    "test_verbose_sgd": "deliberate: verbose shows a progress bar",
+    "test_verbose_sgd": "deliberate: verbose shows a progress bar, and stdout stays clean",
     "test_early_stopping_stratified": "expects the same error in other words",
     "test_predict_proba_multilabel": "deliberate: log probabilities near 0 keep their digits",
 }
