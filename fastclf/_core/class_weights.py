@@ -42,7 +42,11 @@ def balanced(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = Non
 
 def listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
     """Each class's weight in a dict, or 1."""
-    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    labels = classes.tolist()  # scikit-learn would look the label "1" up as the number
+    if class_weight.keys() <= {*labels} or class_weight.keys() >= {*labels}:
+        factors = np.array([class_weight.get(label, 1) for label in labels], np.float64)
+    else:
+        factors = compute_class_weight(class_weight, classes=classes, y=classes)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
     return np.asarray(factors)

@@ -192,6 +192,9 @@ class Workers:
             finally:
                 self._bar = outer
 
-    def advance(self, amount: float = 1) -> None:
+    def advance(self, amount: float = 1, **figures: float) -> None:
+        """`figures`, such as a loss, are shown beside the bar."""
         if (bar := self._bar) is not None:
+            if figures:
+                bar.set_postfix({name: f"{value:.6g}" for name, value in figures.items()}, False)
             bar.update(amount)

@@ -104,6 +104,10 @@ class Comparison(NamedTuple):
         )
         right.set(yticks=[], ylim=limits, xscale="log", xlabel="fit + predict, ms")
         right.set_xlim(right.get_xlim()[0] / 2, right.get_xlim()[1] * 4)
+        is_short = right.get_xlim()[1] < 300 * right.get_xlim()[0]
+        right.tick_params(which="minor", labelbottom=False)  # they overlap in a short range
+        right.xaxis.set_major_formatter("{x:,g}")
+        right.xaxis.get_major_locator().set_params(subs=(1, 3) if is_short else (1,))
         left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
         return left, right
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from fastclf._core.extras import extra
+from fastclf._core.plotting import legible
 
 
 def printable(value: Any) -> str:
@@ -31,22 +31,8 @@ def grid(header: Sequence[Any], rows: Sequence[Sequence[Any]], names: int = 1) -
 
 
 def for_plot(labels: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """Short labels, and text properties with an installed font that has their characters."""
-    names, fonts = (
-        [printable(label)[:24] for label in labels],
-        extra("matplotlib.font_manager", "plot"),
-    )
-    needed, families = {ord(c) for name in names for c in name}, ["DejaVu Sans"]
-    needed -= fonts.get_font(fonts.findfont(families[0])).get_charmap().keys()
-    for entry in fonts.fontManager.ttflist:
-        if (
-            needed
-            and "Last Resort" not in entry.name
-            and (found := needed & fonts.get_font(entry.fname).get_charmap().keys())
-        ):
-            needed, families = needed - found, [*families, entry.name]
-    if needed:  # no font has them: the classes' positions are still of use
-        names = [
-            f"#{at + 1}" if needed & {*map(ord, name)} else name for at, name in enumerate(names)
-        ]
-    return names, {"fontfamily": families, "parse_math": False}
+    """Short labels, and their text properties. Long ones often differ only at the end."""
+    names = [
+        name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in map(printable, labels)
+    ]
+    return legible(names, [f"#{at + 1}" for at in range(len(names))])

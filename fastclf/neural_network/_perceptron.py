@@ -33,7 +33,6 @@ from fastclf.kernels.network import ACTIVATIONS
 from fastclf.neural_network._training import Course, refuse_divergence
 
 _MOST_WEIGHTS = 10**9
-_BATCH_BYTES = 1 << 25
 _LEAST_TILED = 500  # rows; fewer do not pay for packing the weights
 _ACTIVATE: dict[str, Callable[[np.ndarray], Any]] = {
     "relu": lambda values: np.maximum(values, 0, out=values),
@@ -271,6 +270,7 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         return Course(self, trainer, loss, random).run(epochs, workers)
 
     def _check_loaded(self) -> None:
+        self._require(self.n_layers_ == len(self.intercepts_) + 1, "n_layers_")
         self._expect("classes_", None, kinds=ANY_KIND)
         self._expect_each("intercepts_", [(None,)] * (self.n_layers_ - 1))
         units, count = [self.n_features_in_, *map(len, self.intercepts_)], len(self.classes_)
@@ -290,15 +290,14 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         return np.asarray(values)
 
     def _answer(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        rows, workers, answers = query_rows(self, X), self._workers(), []
-        size = max(1, _BATCH_BYTES // (rows.row_bytes + 8 * len(self.intercepts_[-1])))
-        with workers.progress(len(rows), "predicting", "row"):
-            for _, batch in rows.batches(size):
-                if not np.isfinite(scores := self._scores(batch, workers)).all():
-                    raise ValueError("The network overflows on X. Scale it as in training.")
-                answers.append(finish(scores))
-                workers.advance(len(batch))
-        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+        rows, workers = query_rows(self, X), self._workers()
+
+        def answer(batch: Rows) -> np.ndarray:
+            if not np.isfinite(scores := self._scores(batch, workers)).all():
+                raise ValueError("The network overflows on X. Scale it as in training.")
+            return finish(scores)
+
+        return rows.answer(answer, 8 * len(self.intercepts_[-1]), workers)
 
     @property
     def _is_multilabel(self) -> bool:

@@ -103,7 +103,7 @@ class Course:
                 stalled = model._no_improvement_count > model.n_iter_no_change
                 if stalled and schedule == "adaptive" and model._rate > _LEAST_RATE:
                     model._rate, model._no_improvement_count, stalled = model._rate / 5, 0, False
-                workers.advance()
+                workers.advance(loss=model.loss_)
         refuse_divergence(float(np.abs(self._best).max()))
         model.coefs_, model.intercepts_ = self._trainer.unpacked(self._best)
         model._moments = [[*self._trainer.unpacked(moment)] for moment in self._moments]

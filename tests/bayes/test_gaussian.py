@@ -126,3 +126,10 @@ def test_degenerate_columns_classes_and_units(kind, estimation):
 def test_bad_parameters(parameters, message):
     with pytest.raises(ValueError, match=message):
         GaussianBayes(**parameters).fit(*correlated(30, 4)[:2])
+
+
+@pytest.mark.parametrize("kind", [GaussianNB, GaussianBayes])
+def test_a_column_too_small_to_square_is_not_left_out_silently(kind):
+    X, y, _ = correlated(60, 3)
+    with pytest.warns(UserWarning, match="column 2 differ too little"):
+        kind().fit(X * [0, 1, 1e-160] + [0.1, 0, 0], y)

@@ -146,3 +146,8 @@ def test_the_plot_finds_a_font_for_its_names():
     ax.figure.draw_without_rendering()
     pyplot.close(ax.figure)
     assert root.get_text().startswith("Ⓐ <= 0.5")
+
+
+def test_class_weight_finds_labels_that_spell_numbers():
+    model = DecisionTreeClassifier(class_weight={"01": 3}).fit([[0], [0]], ["01", "1"])
+    assert model.predict_proba([[0]]).tolist() == [[0.75, 0.25]]

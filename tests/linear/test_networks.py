@@ -82,6 +82,11 @@ def test_chunks_keep_to_one_kind_of_y():
         MLPClassifier().partial_fit(X, tags, classes=[0, 1, 2]).partial_fit(X, y)
 
 
+def test_the_bar_shows_the_loss(capsys):
+    model = MLPClassifier(max_iter=2, verbose=True).fit(*blobs())
+    assert f"loss={model.loss_:.6g}" in capsys.readouterr().err
+
+
 def test_lbfgs_learns_exclusive_or():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     assert MLPClassifier(8, "tanh", solver="lbfgs", random_state=0).fit(X, y).score(X, y) == 1

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 
@@ -67,6 +68,26 @@ def test_default_gammas_follow_the_scale_of_the_data():
     small, large = (SVCCV(kernels=["rbf"], probability=True).fit(X * by, y) for by in (1, 1024))
     assert small.best_params_["gamma"] == pytest.approx(large.best_params_["gamma"] * 1024**2)
     assert_array_equal(small.predict(X), small.predict_proba(X).argmax(axis=1))
+
+
+def test_rounding_along_the_path_frees_no_variable_at_its_bound():
+    X, y = load_iris(return_X_y=True)
+    Cs = np.logspace(-3, 3, 20)[:17]
+    ours = SVCCV(Cs, [1e-5], ["rbf"]).fit(X, y).cv_results_
+    theirs = GridSearchCV(SVC(gamma=1e-5), {"C": Cs}).fit(X, y).cv_results_
+    assert_allclose(ours["mean_test_score"], theirs["mean_test_score"], atol=0.01)
+
+
+def test_a_large_heat_map_has_no_overlapping_ticks():
+    from matplotlib.figure import Figure
+
+    values = np.logspace(-5, 1, 30)
+    model = SVCCV(values, values, cv=2).fit(*overlapping(20))
+    ax = model.plot(Figure(layout="constrained").subplots())
+    ax.figure.draw_without_rendering()
+    for labels in (ax.get_xticklabels(), ax.get_yticklabels()):
+        first, second = (label.get_window_extent() for label in labels[:2])
+        assert not first.overlaps(second)
 
 
 def test_heat_map():

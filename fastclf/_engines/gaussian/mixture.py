@@ -274,7 +274,7 @@ class Sample:
         for _ in range(max_iter):
             bound, mixture = self.step(mixture)
             bounds.append(bound)
-            self.staging.workers.advance()
+            self.staging.workers.advance(log_likelihood=bound)
             if abs(bound - last) < tol:
                 return Run(mixture, bounds, True)
             last = bound

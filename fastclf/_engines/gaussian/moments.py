@@ -4,6 +4,7 @@ Moments of different rows merge into those of all, so chunks, threads and machin
 second pass. NaN is left out.
 """
 
+import warnings
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -98,7 +99,14 @@ class Summary(NamedTuple):
         weight, mean, squares = pooled[:, 0]
         variance = squares / np.where(weight > 0, weight, 1)
         variance[variance < 1e-290] = 0  # its reciprocal would overflow, once smoothed
-        return cls(mean, variance, np.where(moments[0] > 0, moments[1], mean))
+        means = np.where(moments[0] > 0, moments[1], mean)
+        if (lost := (variance == 0) & (means != mean).any(axis=0)).any():
+            warnings.warn(
+                f"The values of column {column_name(names, lost.argmax())} differ too little to "
+                "square, so it is left out: rescale them.",
+                stacklevel=2,
+            )
+        return cls(mean, variance, means)
 
     def floor(self, smoothing: float, least: float = LEAST_SMOOTHING) -> np.ndarray:
         """What is added to each column's variances. It scales with the column's unit."""

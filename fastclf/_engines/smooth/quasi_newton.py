@@ -229,4 +229,4 @@ def minimise(
                 return Outcome(descent.x, descent.value, iteration, found is False)
             moved = bool(found)
             iteration += moved
-            workers.advance(moved)
+            workers.advance(moved, loss=descent.value)
