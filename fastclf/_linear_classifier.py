@@ -14,6 +14,7 @@ from fastclf._engines.linear.scores import Finish, linear_answers, linear_scores
 from fastclf._engines.scoring import decide
 
 _FEW_ROWS = 256
+_MODEL = {"classes_", "coef_", "intercept_"}
 _LARGEST_SINGLE_SUM = 1e4  # rounding its terms then moves a score by under 0.001
 
 
@@ -65,6 +66,12 @@ class LinearClassifier(ScoringClassifier):
     """
 
     coef_: Any
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A model may be built by hand, without a fit. Its weights then tell its width."""
+        super().__setattr__(name, value)
+        if name in _MODEL and not self.__sklearn_is_fitted__() and vars(self).keys() >= _MODEL:
+            self.n_features_in_ = np.shape(self.coef_)[-1]
 
     @property
     def _weights(self) -> Any:

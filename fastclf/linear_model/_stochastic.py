@@ -288,6 +288,8 @@ class SGDClassifier(LinearClassifier):
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
         if not more:
             self._begin(None, None)
+        elif not hasattr(self, "_latest"):  # the weights were set by hand
+            self._begin(self.coef_, self.intercept_)
         codes = codes_among(check_labels(y, given), self.classes_)
         rows, weights = given.read_unsorted(), check_weights(sample_weight, given)
         if weights is not None and not weights.all():

@@ -111,3 +111,12 @@ def test_errors_name_their_cause():
         SGDClassifier(warm_start=True).fit(X, y).fit(X[:, :2], y)
     with pytest.raises(ValueError, match="rare"):
         SGDClassifier(early_stopping=True).fit(X, ["rare", *y[1:].astype(str)])
+
+
+def test_a_model_built_by_hand_predicts_and_learns_on():
+    (X, y), model = blobs(), SGDClassifier(**IN_ORDER)
+    known = theirs.LogisticRegression().fit(X, y)
+    model.coef_, model.intercept_, model.classes_ = known.coef_, known.intercept_, known.classes_
+    assert_allclose(model.decision_function(X), known.decision_function(X))
+    whole = SGDClassifier(**IN_ORDER | {"max_iter": 1}).fit(X, y, known.coef_, known.intercept_)
+    assert_allclose(model.partial_fit(X, y).coef_, whole.coef_)
