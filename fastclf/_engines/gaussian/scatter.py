@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._core.blocks import UNWEIGHTED, Labelled, spread
-from fastclf._core.workers import spans
+from fastclf._core.workers import Workers, spans
+from fastclf._engines.linear.products import NARROW, narrow_squares
 
 MAX_BYTES = 1 << 33
 _BLOCK_CELLS = 1 << 17
 _BLOCK_ROWS = 2048
+_SERIAL_PRODUCTS = 1 << 18  # too few for BLAS to wake its threads
 
 
 def deviations(rows: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -22,6 +24,15 @@ def deviations(rows: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.n
     if len(weights):
         gaps *= np.sqrt(weights)[:, None]
     return gaps
+
+
+def _squares(gaps: np.ndarray, workers: Workers) -> np.ndarray:
+    count, width = gaps.shape
+    if width > NARROW or gaps.size * width < _SERIAL_PRODUCTS:
+        return np.asarray(gaps.T @ gaps)
+    return narrow_squares(
+        lambda span, out: np.copyto(out[:, :width], gaps[span]), count, width, workers
+    )
 
 
 def check_size(matrices: int, width: int) -> None:
@@ -40,7 +51,12 @@ class Scatter(NamedTuple):
 
     @classmethod
     def of(
-        cls, source: np.ndarray, known: Labelled, moments: np.ndarray, shared: bool
+        cls,
+        source: np.ndarray,
+        known: Labelled,
+        moments: np.ndarray,
+        shared: bool,
+        workers: Workers,
     ) -> "Scatter":
         """`moments` are those of the same rows."""
         width, groups = source.shape[1], 1 if shared else known.classes
@@ -58,7 +74,7 @@ class Scatter(NamedTuple):
                     gaps[present == 0] = 0
                     pairs[0, label] += present.T @ present
                     pairs[1, label] += gaps.T @ present
-                products[0 if shared else label] += gaps.T @ gaps
+                products[0 if shared else label] += _squares(gaps, workers)
         return cls(products, pairs)
 
     def spread(self, places: np.ndarray, classes: int, shared: bool) -> "Scatter":

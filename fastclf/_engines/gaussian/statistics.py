@@ -33,7 +33,9 @@ class Statistics(NamedTuple):
                 source, part = source[part.weights > 0], part.take(part.weights > 0)
             if found._is_wide(len(rows)):
                 return found._replace(rows=np.array(source, np.float64, order="C"), known=part)
-            return found._replace(scatter=Scatter.of(source, part, found.moments, kind == "shared"))
+            return found._replace(
+                scatter=Scatter.of(source, part, found.moments, kind == "shared", workers)
+            )
 
         return reduce(cls.plus, (of_part(source, known.take(at)) for at, source in parts_of(rows)))
 
@@ -47,7 +49,7 @@ class Statistics(NamedTuple):
             return self.scatter
         assert self.rows is not None
         assert self.known is not None
-        return Scatter.of(self.rows, self.known, self.moments, self.kind == "shared")
+        return Scatter.of(self.rows, self.known, self.moments, self.kind == "shared", Workers(1))
 
     def plus(self, other: "Statistics") -> "Statistics":
         if self.kind != other.kind:

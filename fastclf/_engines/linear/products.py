@@ -1,21 +1,24 @@
 """rows @ table, for dense or sparse rows and a table with one column a class."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastclf._core.blocks import Sparse, block
-from fastclf._core.buffers import aligned_zeros, in_vectors, round_up
+from fastclf._core.buffers import aligned_zeros, in_vectors, round_up, staging_room
 from fastclf._core.sparse import for_kernels
 from fastclf._core.workers import Workers, spans
 from fastclf.kernels import class_scores
 from fastclf.kernels.class_scores import BLOCK, CLASSES, LANES, PANEL, ROWS, STRIP
 from fastclf.kernels.class_sums import Reading, score_sparse
-from fastclf.kernels.matmul import multiply
+from fastclf.kernels.matmul import ADDING, FLIPPED, multiply
 
 SECONDS_PER_PRODUCT = 4e-11
 _LEAST_BAND = 48  # rows of a product that one task takes
+NARROW = 96
+_STAGED_ROWS, _STRIPE_SECONDS = 768, 4e-4
 _NO_CENTRE = np.empty(0)
 _TILE_OVERHEAD = 100  # instructions that sum a tile's lanes
 _ROW_OVERHEAD = 30  # and that stage a row by itself
@@ -35,6 +38,42 @@ def product(a: np.ndarray, count: int, b: np.ndarray, mode: int, workers: Worker
     seconds = out.size * len(b) * SECONDS_PER_PRODUCT
     workers.map(lambda band: multiply(a, band.start, padded, out[band], mode), bands, seconds)
     return out[:, :width]
+
+
+def lower_squares(rows: np.ndarray, side: int, workers: Workers) -> np.ndarray:
+    """The lower triangle of rows.T @ rows, for `side` columns that are padded to whole vectors."""
+    out = np.empty((side, side))
+
+    def fill(band: slice) -> None:
+        part = aligned_zeros((band.stop - band.start, in_vectors(band.stop, float)))
+        multiply(rows, band.start, rows, part, FLIPPED)
+        out[band, : band.stop] = part[:, : band.stop]
+
+    bands = spans(side, _LEAST_BAND)[::-1]
+    workers.map(fill, bands, len(rows) * side * side * SECONDS_PER_PRODUCT / 2)
+    return out
+
+
+def narrow_squares(
+    stage: Callable[[slice, np.ndarray], None], count: int, width: int, workers: Workers
+) -> np.ndarray:
+    """Z.T @ Z, where stage(span, out) writes some rows of Z to the first columns of `out`.
+
+    Up to NARROW columns this is as fast as BLAS, whose threads would slow the next call.
+    """
+
+    def add_stripe(stripe: slice) -> np.ndarray:
+        room = staging_room(min(count, _STAGED_ROWS), width, np.float64)
+        total = aligned_zeros((width, in_vectors(width, np.float64)))
+        for start in range(stripe.start, stripe.stop, len(room)):
+            part = room[: stripe.stop - start]
+            stage(slice(start, start + len(part)), part)
+            multiply(part, 0, part, total, FLIPPED + ADDING)
+        return total
+
+    seconds = count * (width + 16) ** 2 * SECONDS_PER_PRODUCT
+    stripes = spans(count, -(-count // min(max(1, int(seconds / _STRIPE_SECONDS)), 32)))
+    return np.add.reduce(workers.map(add_stripe, stripes, seconds))[:, :width]
 
 
 def packed(*planes: np.ndarray) -> np.ndarray:

@@ -3,35 +3,21 @@
 import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, in_vectors
-from fastclf._core.workers import Workers, spans
-from fastclf._engines.linear.products import SECONDS_PER_PRODUCT, product
+from fastclf._core.workers import Workers
+from fastclf._engines.linear.products import lower_squares, product
 from fastclf._engines.smooth.design import Design
 from fastclf.kernels.cholesky import factorise, solve_factored
 from fastclf.kernels.losses import draw_by_bend
-from fastclf.kernels.matmul import FLIPPED, multiply
+from fastclf.kernels.matmul import FLIPPED
 
-_BAND = 48
 _RIDGE = 1e-10  # against a diagonal of about 1
 # Shares of the diagonal. A sample underrates the directions that it barely covers, and rounding
 # in the gradient must not be blown up along those that no row covers.
 _SAMPLING_NOISE, _NO_ROWS_NOISE, _ROUNDING_NOISE = 0.03, 1e-2, 1e-10
 
 
-def _squares(rows: np.ndarray, side: int, workers: Workers) -> np.ndarray:
-    """The lower triangle of rows.T @ rows."""
-    out = np.empty((side, side))
-
-    def fill(band: slice) -> None:
-        part = aligned_zeros((band.stop - band.start, in_vectors(band.stop, float)))
-        multiply(rows, band.start, rows, part, FLIPPED)
-        out[band, : band.stop] = part[:, : band.stop]
-
-    workers.map(fill, spans(side, _BAND)[::-1], len(rows) * side * side * SECONDS_PER_PRODUCT / 2)
-    return out
-
-
 def _hessian(rows: np.ndarray, diagonal: np.ndarray, workers: Workers) -> np.ndarray:
-    hessian = _squares(rows, len(diagonal), workers)
+    hessian = lower_squares(rows, len(diagonal), workers)
     hessian.flat[:: len(diagonal) + 1] += diagonal
     return hessian
 
@@ -75,7 +61,7 @@ class ByRows:
         rows[:, :side] /= self._roots.T
         columns = aligned_zeros((side, in_vectors(count, float)))
         columns[:, :count] = rows[:, :side].T
-        self._factor = _squares(columns, count, workers)
+        self._factor = lower_squares(columns, count, workers)
         factorise(self._factor, 1.0, self._factor)
 
     def solve(self, table: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from fastclf._core.rows import refuse_overflow
 from fastclf._core.sparse import commonest_first
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.linear.products import NARROW, narrow_squares
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.choice import exact_gram
 from fastclf._engines.smooth.design import DenseDesign, SparseProducts
@@ -80,16 +81,21 @@ class _Primal(LinearObjective):
 
     def _of_blocks(self, rows: np.ndarray) -> np.ndarray:
         design, (count, width) = self._design, rows.shape
-        dtype = np.float32 if rows.dtype == np.float32 and width >= _WIDE else np.float64
-        total, weights = np.zeros((width, width), dtype, "F"), design.loss.weights
-        size, is_even = max(_LEAST_BLOCK, _BLOCK_CELLS // width), not np.ptp(weights)
+        weights, is_even = design.loss.weights, not np.ptp(design.loss.weights)
         scale = design.scale / np.sqrt(count if is_even else 1)
-        room: Any = np.empty((min(size, count), width), dtype)
-        for span in spans(count, size):
-            block = room[: span.stop - span.start]
+
+        def stage(span: slice, block: np.ndarray) -> None:
             stage_rows(rows, np.arange(span.start, span.stop), design.centre, scale, block)
             if not is_even:
                 block *= np.sqrt(weights[span, None])
+
+        if width <= NARROW:
+            return narrow_squares(stage, count, width, self._workers)
+        dtype = np.float32 if rows.dtype == np.float32 and width >= _WIDE else np.float64
+        total, size = np.zeros((width, width), dtype, "F"), max(_LEAST_BLOCK, _BLOCK_CELLS // width)
+        room: Any = np.empty((min(size, count), width), dtype)
+        for span in spans(count, size):
+            stage(span, block := room[: span.stop - span.start])
             _add_squares(block, total)
         return total
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.lasso import lasso_problem
 from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
@@ -22,6 +23,8 @@ _GUESS_SPACING = 2.3  # each guess serves this much longer than the last
 _HESSIAN_CELLS = 1 << 23
 _ROWS_PER_COLUMN = 12  # a larger sample gains little
 _WIDE_SAMPLE = 512
+_THINNING, _FEWEST_SAMPLED, _ROWS_PER_WEIGHT = 16, 3000, 30
+_ROUGH_GOAL = 3e-3, 30
 _DAMPING = 2.0  # of a guess under an L1 penalty, against the steepest slope
 _HARD = 100  # steps, after which even wide outputs each get a guess of their own
 # Wide rows that float32 holds are multiplied in it, unless the tolerance is too fine for that.
@@ -73,6 +76,8 @@ class LinearObjective(Objective):
 class _SampledObjective(LinearObjective):
     """Each output has its own guess at its Hessian where that is cheap; else they share one."""
 
+    is_warm = False  # whether the start is not 0
+
     def __init__(self, design: Design, workers: Workers, watcher: Watcher | None) -> None:
         super().__init__(design, workers, watcher)
         self._guesses: list[Any] = []
@@ -83,7 +88,7 @@ class _SampledObjective(LinearObjective):
         design, side = self._design, self._design.shape[0]
         seconds = max(_GUESS_PASSES, _GUESS_SHARE * iteration) * (design.seconds + _PASS_OVERHEAD)
         affordable = int(seconds / (SECONDS_PER_PRODUCT * guesses * side * side / 2)) - 2 * side
-        return min(affordable, _ROWS_PER_COLUMN * side + 256)
+        return min(affordable, max(_ROWS_PER_COLUMN * side + 256, design.count // 64))
 
     def _is_ample(self, size: int) -> bool:
         return size >= min(2 * self._design.shape[0], self._design.count)
@@ -96,7 +101,7 @@ class _SampledObjective(LinearObjective):
     def _guess_count(self, iteration: int) -> int:
         """One for each output, one for all, or none."""
         design, (side, outputs) = self._design, self._design.shape
-        differ = iteration > 0 and design.loss.kind != SQUARED  # the outputs' Hessians
+        differ = (iteration > 0 or self.is_warm) and design.loss.kind != SQUARED  # in Hessian
         if self._affords_one_each(iteration):
             return outputs if differ else 1
         if isinstance(design, SparseDesign) and self._sample_size(1, iteration) < 2 * side:
@@ -211,6 +216,21 @@ def _by_coordinates(
     return LinearFit(*design.model_of(start + 0.0), steps, converged)
 
 
+def _head_start(
+    rows: Any, loss: Loss, penalty: Penalty, has_intercept: bool, workers: Workers
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """With many rows for each weight, the fit of a sample saves most passes over all of them."""
+    count, width = rows.shape
+    if count // _THINNING < max(_FEWEST_SAMPLED, _ROWS_PER_WEIGHT * (width + 1) * loss.outputs):
+        return None
+    members = np.sort(sample_rows(np.arange(count), count // _THINNING))
+    if not (share := loss.weights[members].sum()) > 0.25 / _THINNING:
+        return None
+    own = loss._replace(targets=loss.targets[members], weights=loss.weights[members] / share)
+    penalty = penalty._replace(ridge=penalty.ridge / share, lasso=penalty.lasso / share)
+    return fit_linear(rows[members], own, penalty, has_intercept, _ROUGH_GOAL, None, workers)[:2]
+
+
 def fit_linear(
     rows: Any,
     loss: Loss,
@@ -222,6 +242,8 @@ def fit_linear(
     watcher: Watcher | None = None,
 ) -> LinearFit:
     """Minimise the loss, whose weights sum to 1, plus the penalty."""
+    if start is None and not watcher and goal[1] > _ROUGH_GOAL[1]:
+        start = _head_start(rows, loss, penalty, has_intercept, workers)
     classes = max(2, loss.outputs) if loss.kind == SOFTMAX else 2
     curvature = _TYPICAL_SHARE * (1.0 if loss.kind == SQUARED else (classes - 1) / classes**2)
     design = design_for(rows)(rows, loss, has_intercept, curvature, penalty.ridge, workers)
@@ -235,7 +257,9 @@ def fit_linear(
     def descend(table: np.ndarray, steps: int) -> LinearFit:
         if penalty.lasso or penalty.is_positive:
             return _LassoObjective(design, workers, watcher, penalty).solve(table, (tol, steps))
-        return _SampledObjective(design, workers, watcher).solve(table, (tol, steps))
+        objective = _SampledObjective(design, workers, watcher)
+        objective.is_warm = bool(table.any())
+        return objective.solve(table, (tol, steps))
 
     (tol, max_iter), used = goal, 0
     is_wide = design.width >= _LEAST_SINGLE_WIDTH and rows.dtype != np.float64

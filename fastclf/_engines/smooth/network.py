@@ -165,7 +165,8 @@ def outputs_of(
         spares.give(trainer)
         return scores
 
-    seconds = rows.shape[0] * sum(coef.size for coef in layers.coefs) * SECONDS_PER_PRODUCT
+    seconds = rows.shape[0] * sum(coef.size + 24 * coef.shape[1] for coef in layers.coefs)
+    seconds *= SECONDS_PER_PRODUCT
     return np.concatenate(workers.map(run, spans(rows.shape[0], 4 * room), seconds))
 
 
