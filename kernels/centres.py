@@ -44,7 +44,7 @@ class Centres(NamedTuple):
     """`table` has a column for each: -2 times the centre as products see it, then its square."""
 
     places: np.ndarray
-    squares: np.ndarray  # of `places`
+    squares: np.ndarray  # from `split_squares`; empty if the rows are dense
     table: np.ndarray
     longest: float
     turned: np.ndarray  # table.T, where rows have a bound for each centre
@@ -72,6 +72,28 @@ class Bounds(NamedTuple):
     each: np.ndarray
 
 
+@inlined
+def _split_square(value: float, grid: float) -> tuple[float, float]:
+    """A coarse part, whose sums up to `grid` are exact in any order, and the rest."""
+    coarse = (value * value + grid) - grid
+    return coarse, value * value - coarse
+
+
+@kernel
+def split_squares(places: np.ndarray, out: np.ndarray) -> None:
+    """out[c] = a grid, and the sums of the coarse and fine parts of the centre's squares.
+
+    A sparse row takes off the squares of its own columns, and a large one must cost no digits.
+    """
+    for c in range(len(places)):
+        place, coarse, fine = places[c], 0.0, 0.0
+        grid = 2 * vector_dot(place, place)
+        for j in range(len(place)):
+            high, low = _split_square(place[j], grid)
+            coarse, fine = plus_product(coarse, high, 1.0), plus_product(fine, low, 1.0)
+        out[c, 0], out[c, 1], out[c, 2] = grid, coarse, fine
+
+
 def squared_gap(rows: Table, i: int, centres: Centres, c: int) -> Any:
     """The direct squared distance."""
 
@@ -85,13 +107,15 @@ def _squared_gap_for(rows: Any, *_: Any) -> Callable[..., float]:
         return total
 
     def sparse(rows: Table, i: int, centres: Centres, c: int) -> float:
-        (start, stop), own, covered = entries(rows, i), 0.0, 0.0
+        (start, stop), own, squares = entries(rows, i), 0.0, centres.squares[c]
+        grid, coarse, fine = squares[0], squares[1], squares[2]
         for at in range(start, stop):
             j, value = entry(rows, i, at)
             place = centres.places[c, j]
-            own, covered = own + (value - place) * (value - place), covered + place * place
-        rest = centres.squares[c] - covered
-        return own + (rest if rest > 1e-14 * covered else 0.0)
+            high, low = _split_square(place, grid)
+            own, coarse, fine = own + (value - place) * (value - place), coarse - high, fine - low
+        rest = coarse + fine
+        return own + (rest if rest > 1e-30 * grid else 0.0) if grid < np.inf else np.inf
 
     return dense if isinstance(rows, types.Array) else sparse
 
@@ -326,8 +350,8 @@ def try_centres(
 ) -> None:
     """What each centre would make of the rows' squared distances to their nearest one so far.
 
-    `known` is those and the rows' weights. `gaps` holds estimates, and gets
-    the new distances; `totals` gets their weighted sums.
+    `known` is those and the rows' weights. `gaps` holds estimates, and gets the new distances;
+    `totals` gets their weighted sums.
     """
     (first, stop), unit = span, 1 / (points.scales[0] * points.scales[0])
     closest, weights = known[0][first:stop], known[1][first:stop]
@@ -388,21 +412,16 @@ def move_centres(
             mean = own[j] / weight
             square, place[j] = plus_product(square, mean - place[j], mean - place[j]), mean
         drifts[c, 0] = drift = math.sqrt(square) * _ROOM
-        farthest, second, total = (
-            larger(farthest, drift),
-            larger(second, smaller(farthest, drift)),
-            total + square,
-        )
+        farthest, second = larger(farthest, drift), larger(second, smaller(farthest, drift))
+        total += square
     for c in range(len(places)):
         drifts[c, 1] = second if drifts[c, 0] == farthest else farthest
     return total
 
 
 @kernel
-def fill_table(
-    places: np.ndarray, origin: np.ndarray, scale: float, squares: np.ndarray, table: np.ndarray
-) -> float:
-    """Fill in those parts of `Centres`, and return `longest`."""
+def fill_table(places: np.ndarray, origin: np.ndarray, scale: float, table: np.ndarray) -> float:
+    """Fill in that part of `Centres`, and return `longest`."""
     longest, width = 0.0, len(origin)
     for first in range(0, width, 256):
         for c in range(len(places)):
@@ -413,11 +432,7 @@ def fill_table(
         for j in range(width):
             gap = scale * (place[j] - origin[j])
             square = plus_product(square, gap, gap)
-        table[width, c], squares[c], longest = (
-            square,
-            vector_dot(place, place),
-            larger(square, longest),
-        )
+        table[width, c], longest = square, larger(square, longest)
     for c in range(len(places), table.shape[1]):
         table[width, c] = np.inf
     return math.sqrt(longest)

@@ -94,3 +94,13 @@ def test_threads_change_no_bit(monkeypatch):
     shared = KMeans(9, random_state=0, max_iter=10).fit(X)
     assert_array_equal(shared.cluster_centers_, alone.cluster_centers_)
     assert_array_equal(shared.labels_, alone.predict(X))
+
+
+@pytest.mark.parametrize("offset", [1e4, 1.7e9])
+def test_a_large_sparse_column_costs_no_digits(offset):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.full(300, offset), rng.normal(size=(300, 9)) * (rng.random((300, 9)) < 0.3)]
+    model = KMeans(5, random_state=0).fit(sp.csr_array(X))
+    gaps = squared_gaps(X, model.cluster_centers_)
+    assert_array_equal(model.labels_, gaps.argmin(axis=1))
+    assert_allclose(model.inertia_, gaps.min(axis=1).sum(), rtol=1e-11)

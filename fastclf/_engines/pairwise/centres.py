@@ -31,7 +31,7 @@ from fastclf.kernels.transposition import SIDE
 _BLOCK_CELLS = 1 << 16
 _TILED_CELLS = 1 << 18
 _SPAN_SECONDS = 1e-3
-_NO_TABLE = np.empty((0, 0), np.float32)
+_NO_TABLE, _NO_SQUARES = np.empty((0, 0), np.float32), np.empty((0, 3))
 _EACH_WIDTH, _EACH_CENTRES = 64, 24  # from which a bound for each centre pays
 _SPARE_BYTES = 1 << 27  # what those bounds, or tiles, may take beyond X's size
 _NARROW_WIDTH, _NARROW_PRODUCTS = 128, 100 * LANES
@@ -80,12 +80,15 @@ class Cloud:
 
     def _centres(self, places: np.ndarray) -> Centres:
         shape = self.width + 1, in_vectors(len(places), np.float32)
-        table, squares = (
-            aligned_zeros(shape, float if self._is_sparse else np.float32),
-            np.empty(len(places)),
-        )
-        longest = kernels.fill_table(places, *self._frame, squares, table)
-        return Centres(places, squares, table, longest, _NO_TABLE)
+        table = aligned_zeros(shape, float if self._is_sparse else np.float32)
+        longest = kernels.fill_table(places, *self._frame, table)
+        return Centres(places, self._squares(places), table, longest, _NO_TABLE)
+
+    def _squares(self, places: np.ndarray) -> np.ndarray:
+        if not self._is_sparse:
+            return _NO_SQUARES
+        kernels.split_squares(places, squares := np.empty((len(places), 3)))
+        return squares
 
     def _spans(self, columns: int, share: float = 1) -> tuple[list[slice], float]:
         """They depend on the shapes alone. Also the time, if `share` of the rows need products."""
@@ -123,8 +126,8 @@ class Cloud:
 
     def gaps(self, places: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's squared distance to its own centre."""
-        out, squares = np.empty(self.count), np.einsum("ij,ij->i", places, places)
-        centres = Centres(places, squares, _NO_TABLE, 0.0, _NO_TABLE)
+        out = np.empty(self.count)
+        centres = Centres(places, self._squares(places), _NO_TABLE, 0.0, _NO_TABLE)
         self.workers.map_rows(
             lambda span: kernels.own_gaps(self._table, span.start, centres, labels, out[span]),
             self.count,
