@@ -98,9 +98,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         if isinstance(init, str):
             if init == "k-means++":
                 return cloud.seeds(count, weights, random)
-            return dense_rows(
-                cloud.rows, random.choice(cloud.count, count, False, weights / weights.sum())
-            )
+            members = random.choice(cloud.count, count, False, weights / weights.sum())
+            return dense_rows(cloud.rows, members)
         if callable(init):
             init = init(cloud.rows.astype(float, copy=False), count, random_state=random)
         places = dense_rows(as_rows(init, "init").read(), slice(None))
@@ -128,32 +127,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         """A row of weight 0 gets a label, and has no other effect."""
         given, workers = training_rows(self, X), self._workers()
         weights, random = check_weights(sample_weight, given), check_random_state(self.random_state)
-        rows, weights = (
-            given.narrowest(workers),
-            np.ones(len(given)) if weights is None else weights,
-        )
+        rows = given.narrowest(workers)
+        weights = np.ones(len(given)) if weights is None else weights
         if not weights.all():
             rows, weights = rows[weights > 0], weights[weights > 0]
         if len(weights) < self.n_clusters:
             raise ValueError(f"n_samples={len(weights)} should be >= n_clusters={self.n_clusters}.")
         cloud, heaviest = cloud_of(rows, workers), float(weights.max())
-        weights, best, dtype = (
-            weights / heaviest,
-            None,
-            np.float32 if given.holds_singles else float,
-        )
+        weights, dtype = weights / heaviest, np.float32 if given.holds_singles else float
+        best: Clustering | None = None
         goal = self.tol and self.tol * cloud.variance(), int(self.max_iter)
         with workers.progress(None, "fitting", "step"):
             for _ in range(self._runs()):
                 found = lloyd(cloud, self._start(cloud, weights, random), weights, goal, dtype)
                 best = found if best is None or found.inertia < best.inertia * (1 - 1e-12) else best
-        assert isinstance(best, Clustering)
-        self.cluster_centers_ = best.centres.astype(dtype)
-        self.labels_, self.inertia_, self.n_iter_ = (
-            best.labels,
-            best.inertia * heaviest,
-            best.iterations,
-        )
+        assert best is not None
+        self.cluster_centers_, self.labels_ = best.centres.astype(dtype), best.labels
+        self.inertia_, self.n_iter_ = best.inertia * heaviest, best.iterations
         if len(weights) < len(given):
             self.labels_ = self._nearest(given)
         if (distinct := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
@@ -197,15 +187,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance to each centre."""
-        rows, places = query_rows(self, X), self.cluster_centers_
+        rows, places, workers = query_rows(self, X), self.cluster_centers_, self._workers()
         if rows.is_sparse:
-            distances = sparse_distances(
-                rows.read(), np.array(places, float, order="C"), self._workers()
-            )
+            distances = sparse_distances(rows.read(), np.array(places, float, order="C"), workers)
         else:
-            distances = distance_matrix(
-                rows, as_rows(places), resolve("euclidean", {}), self._workers()
-            )
+            distances = distance_matrix(rows, as_rows(places), resolve("euclidean", {}), workers)
         return distances.astype(places.dtype if rows.holds_singles else float, copy=False)
 
     @property

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from families import blobs
 from fastclf import KMeans
 from fastclf._core import workers
+from fastclf._engines.pairwise.centres import cloud_of
 from twins import seeds
 
 SPOILERS = {
@@ -104,3 +105,32 @@ def test_a_large_sparse_column_costs_no_digits(offset):
     gaps = squared_gaps(X, model.cluster_centers_)
     assert_array_equal(model.labels_, gaps.argmin(axis=1))
     assert_allclose(model.inertia_, gaps.min(axis=1).sum(), rtol=1e-11)
+
+
+@pytest.mark.vectors
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("shape", [(33, 1), (1000, 17), (70_001, 4), (9000, 130)])
+def test_seeds_are_scikit_learns(shape, form):
+    """The larger shapes are seeded in several spans."""
+    rng = np.random.default_rng(1)
+    X, weights = rng.normal(size=shape), rng.integers(3, size=shape[0]) / 2
+    cloud = cloud_of(form(X), workers.Workers())
+    expected = cluster.kmeans_plusplus(X, 9, sample_weight=weights, random_state=0)[1]
+    assert_array_equal(cloud.seed_rows(9, weights, np.random.RandomState(0)), expected)
+
+
+@pytest.mark.vectors
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 17, 128, 129])
+def test_every_row_and_column_at_a_tiles_edge(width, form):
+    X = np.random.default_rng(2).normal(size=(97, width))
+    model = KMeans(5, random_state=0).fit(X)
+    labels = squared_gaps(X, model.cluster_centers_).argmin(axis=1)
+    for count in (1, 15, 16, 17, 31, 32, 33, 96, 97):
+        assert_array_equal(model.predict(form(X[:count])), labels[:count])
+        for value, cause in [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "too large")]:
+            for corner in (0, -1):
+                spoilt = X[:count].copy()
+                spoilt[corner, corner] = value
+                with pytest.raises(ValueError, match=cause):
+                    model.predict(form(spoilt))

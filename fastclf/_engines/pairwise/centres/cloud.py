@@ -1,10 +1,10 @@
-"""k-means: seeding, Lloyd's steps, and each row's nearest centre."""
+"""The rows to cluster, and the passes that compare them with centres."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,18 +14,12 @@ from fastclf._core.buffers import Spares, aligned_zeros, in_vectors, round_up, s
 from fastclf._core.rows import Rows, refuse_overflow, sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.gaussian.moments import moments_of
-from fastclf._engines.linear.scores import linear_scores
-from fastclf._engines.pairwise.postings import line_sums, lines_of
+from fastclf._engines.pairwise.centres.seeding import Trial, greedy_seeds
+from fastclf._engines.pairwise.postings import lines_of
 from fastclf.kernels import centres as kernels
 from fastclf.kernels.centres import Bounds, Centres, Points, Room
 from fastclf.kernels.codes import UNIT_ROUNDOFF
-from fastclf.kernels.narrow_centres import (
-    AT_ONCE,
-    LANES,
-    assign_across,
-    estimate_across,
-    lay_across,
-)
+from fastclf.kernels.narrow_centres import LANES, assign_across, estimate_across, lay_across
 from fastclf.kernels.transposition import SIDE
 
 _BLOCK_CELLS = 1 << 16
@@ -35,21 +29,11 @@ _NO_TABLE, _NO_SQUARES = np.empty((0, 0), np.float32), np.empty((0, 3))
 _EACH_WIDTH, _EACH_CENTRES = 64, 24  # from which a bound for each centre pays
 _SPARE_BYTES = 1 << 27  # what those bounds, or tiles, may take beyond X's size
 _NARROW_WIDTH, _NARROW_PRODUCTS = 128, 100 * LANES
-_SMALL_TOTALS, _TRANSFER_ROWS = 1 << 12, 1 << 15
-
-
-class Clustering(NamedTuple):
-    centres: np.ndarray
-    labels: np.ndarray
-    inertia: float
-    iterations: int
-    converged: bool
 
 
 def dense_rows(rows: Any, members: Any) -> np.ndarray:
-    return np.array(
-        rows[members].toarray() if sp.issparse(rows) else rows[members], float, order="C"
-    )
+    part = rows[members]
+    return np.array(part.toarray() if sp.issparse(part) else part, float, order="C")
 
 
 class Cloud:
@@ -58,10 +42,8 @@ class Cloud:
     def __init__(self, rows: Any, near: np.ndarray, workers: Workers) -> None:
         self.rows, self.workers, (self.count, self.width) = rows, workers, rows.shape
         self._is_sparse, self._rooms = sp.issparse(rows), defaultdict[int, Spares[Room]](Spares)
-        self._table, self._cells = (
-            (lines_of(rows) if self._is_sparse else rows),
-            rows.size / self.count,
-        )
+        self.table = lines_of(rows) if self._is_sparse else rows
+        self.cells_per_row = rows.size / self.count
         with np.errstate(over="ignore", invalid="ignore"):
             origin = np.zeros(self.width) if self._is_sparse else near.mean(axis=0)
             size = float(np.abs(near - origin).max())
@@ -69,14 +51,13 @@ class Cloud:
         terms = 0 if self._is_sparse else min(self.width, 512) + self.width // 64
         rounding = (2 * terms + 16) * UNIT_ROUNDOFF  # of the products, and of a row's own square
         scales = np.full(self.width, self._frame[1])
-        self._points = Points(self._table, origin, scales, np.empty(0), rounding)
+        self._points = Points(self.table, origin, scales, np.empty(0), rounding)
         self._tiles: np.ndarray | None = None
 
     def _refuse_overflow(self) -> None:
         """For rows whose length float32 cannot hold. It may also be NaN."""
-        refuse_overflow(
-            self.gaps(self._frame[0][None], np.zeros(self.count, np.int32)).max(), 1e300
-        )
+        gaps = self.gaps(self._frame[0][None], np.zeros(self.count, np.int32))
+        refuse_overflow(gaps.max(), 1e300)
 
     def _centres(self, places: np.ndarray) -> Centres:
         shape = self.width + 1, in_vectors(len(places), np.float32)
@@ -92,7 +73,8 @@ class Cloud:
 
     def _spans(self, columns: int, share: float = 1) -> tuple[list[slice], float]:
         """They depend on the shapes alone. Also the time, if `share` of the rows need products."""
-        per_row = 2e-8 + self._cells * (3e-10 + columns * (3e-10 if self._is_sparse else 2e-11))
+        per_cell = 3e-10 + columns * (3e-10 if self._is_sparse else 2e-11)
+        per_row = 2e-8 + self.cells_per_row * per_cell
         pieces = spans(self.count, max(192, int(_SPAN_SECONDS / per_row)))
         return pieces, self.count * (3e-9 + share * per_row) * (len(pieces) > 1)
 
@@ -129,9 +111,9 @@ class Cloud:
         out = np.empty(self.count)
         centres = Centres(places, self._squares(places), _NO_TABLE, 0.0, _NO_TABLE)
         self.workers.map_rows(
-            lambda span: kernels.own_gaps(self._table, span.start, centres, labels, out[span]),
+            lambda span: kernels.own_gaps(self.table, span.start, centres, labels, out[span]),
             self.count,
-            int(4 * self._cells) + 16,
+            int(4 * self.cells_per_row) + 16,
         )
         return out
 
@@ -211,10 +193,8 @@ class Cloud:
         if drifts is None:
             drifts = np.zeros((len(places), 2))
         elif len(bounds.each):
-            kernel, centres = (
-                kernels.assign_by_each,
-                centres._replace(turned=centres.table.T.copy()),
-            )
+            kernel = kernels.assign_by_each
+            centres = centres._replace(turned=centres.table.T.copy())
             with np.errstate(over="ignore"):
                 drifts = np.nextafter((drifts[:, 0] * self._frame[1]).astype(np.float32), np.inf)
 
@@ -227,148 +207,25 @@ class Cloud:
     def seeds(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
         return dense_rows(self.rows, self.seed_rows(count, weights, random))
 
-    def _try(
-        self, places: np.ndarray, known: tuple[np.ndarray, np.ndarray], best: int, gaps: np.ndarray
-    ) -> list[tuple[slice, np.ndarray]]:
-        """`try_centres` on each span, once gaps[best] are known as the closest. Gives the sums."""
-        centres, (closest, weights) = self._centres(places), known
+    def seed_rows(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
+        return greedy_seeds(self._try_rows, count, weights, random)
+
+    def _try_rows(self, members: list[int], best: int, trial: Trial) -> list[Any]:
+        """As `TryRows` describes."""
+        centres, (weights, closest, gaps) = self._centres(dense_rows(self.rows, members)), trial
         is_narrow = self._is_narrow(len(gaps))
+        estimate = estimate_across if is_narrow else kernels.estimate
 
         def run(span: slice, room: Any) -> tuple[slice, np.ndarray]:
-            ends, totals = (span.start, span.stop), np.empty(len(places))
+            ends, totals = (span.start, span.stop), np.empty(len(members))
             closest[span] = gaps[best, span]
-            (estimate_across if is_narrow else kernels.estimate)(
-                self._points, ends, centres, room, gaps
-            )
+            estimate(self._points, ends, centres, room, gaps)
             kernels.try_centres(self._points, ends, centres, (closest, weights), gaps, totals)
             return span, totals
 
         return self._map_tiles(run, 3 * len(gaps), True) if is_narrow else self._map(run, centres)
 
-    def seed_rows(self, count: int, weights: np.ndarray, random: Any) -> np.ndarray:
-        """Greedy k-means++ (Arthur and Vassilvitskii, 2007), with scikit-learn's draws."""
-        tries, best, chosen = 2 + int(math.log(count)), 0, list[int]()
-        gaps = np.empty((round_up(tries, AT_ONCE), round_up(self.count, LANES)))
-        gaps[best], known = np.inf, (np.empty(self.count), weights)
-        shares = np.cumsum(weights)
-        candidates = [int(np.searchsorted(shares[:-1], random.uniform() * shares[-1], "right"))]
-        while True:
-            pieces, sums = zip(
-                *self._try(dense_rows(self.rows, candidates), known, best, gaps), strict=True
-            )
-            running = np.cumsum(sums, axis=0)
-            chosen.append(candidates[best := int(running[-1].argmin())])
-            if len(chosen) == count:
-                return np.array(chosen)
-            # First the span that a draw falls in, which spares a running sum of all rows.
-            draws, candidates = random.uniform(size=tries) * running[-1, best], []
-            within: dict[int, np.ndarray] = {}
-            for draw, at in zip(draws, running[:-1, best].searchsorted(draws), strict=True):
-                span = pieces[at]
-                if at not in within:
-                    within[at] = (gaps[best, span] * weights[span]).cumsum()[:-1]
-                left = draw - running[at - 1, best] if at else draw
-                candidates.append(span.start + int(within[at].searchsorted(left)))
-
-    def transfer(
-        self, before: np.ndarray, after: np.ndarray, weights: np.ndarray, totals: Any
-    ) -> int:
-        """Update the centres' sums and sizes for new labels. Returns how many rows moved."""
-        if totals[0].size <= _SMALL_TOTALS and self.count > _TRANSFER_ROWS:
-            return self._transfer_by_span((before, after), weights, totals)
-        moved, count = np.flatnonzero(before != after), len(totals[0])
-        seconds = len(moved) * (self._cells * 4e-10 + 4e-9)
-        threads = self.workers.threads_for(seconds) if self._cells > 16 else 1
-
-        def run(share: slice) -> None:
-            ends = share.start, share.stop
-            kernels.transfer(self._table, moved, (before, after), weights, ends, totals)
-
-        self.workers.map(run, spans(count, -(-count // threads)), seconds * (threads > 1))
-        return len(moved)
-
-    def _transfer_by_span(self, labels: Any, weights: np.ndarray, totals: Any) -> int:
-        """Each span of rows has totals of its own, so no thread reads another's rows."""
-
-        def run(span: slice) -> tuple[Any, ...]:
-            moved = span.start + np.flatnonzero(labels[0][span] != labels[1][span])
-            own = np.zeros(totals[0].shape), np.zeros(totals[1].shape)
-            kernels.transfer(self._table, moved, labels, weights, (0, len(own[0])), own)
-            return *own, len(moved)
-
-        parts = self.workers.map(run, spans(self.count, _TRANSFER_ROWS), self.count * 1e-8)
-        sums, sizes, moved = map(sum, zip(*parts, strict=True))
-        totals[0][:] += sums
-        totals[1][:] += sizes
-        return int(moved)
-
 
 def cloud_of(rows: Any, workers: Workers) -> Cloud:
     members = sample_rows(np.arange(rows.shape[0]), max(2, min(32, (1 << 18) // rows.shape[1])))
     return Cloud(rows, dense_rows(rows, members), workers)
-
-
-def sparse_distances(rows: Any, places: np.ndarray, workers: Workers) -> np.ndarray:
-    """From each sparse row to each dense centre, by products unless those cancel."""
-    with np.errstate(over="ignore"):
-        sizes = line_sums(rows.indptr, np.square(rows.data, dtype=float))[:, None] + np.einsum(
-            "ij,ij->i", places, places
-        )
-    refuse_overflow(sizes.max(), 1e300)
-    gaps = sizes - 2 * linear_scores(rows, places, workers)
-    near, centres = np.nonzero(gaps < 1e-4 * sizes)
-    for span in spans(len(near), max(1, _BLOCK_CELLS // rows.shape[1])):
-        direct = dense_rows(rows, near[span]) - places[centres[span]]
-        gaps[near[span], centres[span]] = np.einsum("ij,ij->i", direct, direct)
-    return np.sqrt(gaps, out=gaps)
-
-
-def _refill(cloud: Cloud, places: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:
-    """Labels that give each empty centre one of the rows farthest from their own."""
-    gaps, labels = cloud.gaps(places, labels), labels.copy()
-    farthest = np.argsort(-gaps, kind="stable")[: len(empty)]
-    farthest = farthest[gaps[farthest] > 0]
-    labels[farthest] = empty[: len(farthest)]
-    return labels
-
-
-def lloyd(
-    cloud: Cloud,
-    places: np.ndarray,
-    weights: np.ndarray,
-    goal: tuple[float, int],
-    dtype: Any = np.float64,
-) -> Clustering:
-    """`goal` is the squared movement of all centres that ends it, and the most steps.
-
-    The last centres are rounded to `dtype` before they get their rows.
-    """
-    places, (tol, max_iter) = np.array(places, float, order="C"), goal
-    bounds = cloud.new_bounds(len(places), will_move=True)
-    totals, drifts = (
-        (np.zeros(places.shape), np.zeros((len(places), 2))),
-        np.empty((len(places), 2)),
-    )
-    counted, labels = np.full(cloud.count, -1, np.int32), cloud.assign(places, bounds)
-    for iteration in range(1, max_iter + 1):
-        moved = cloud.transfer(counted, labels, weights, totals)
-        counted[:] = labels
-        if len(empty := np.flatnonzero(totals[1][:, 1] == 0)):
-            counted = _refill(cloud, places, labels, empty)
-            cloud.transfer(labels, counted, weights, totals)
-        converged = kernels.move_centres(*totals, places, drifts) <= tol or not moved
-        if is_last := converged or iteration == max_iter:
-            # Sums that rows have entered and left keep the rounding of those rows.
-            totals, again = (np.zeros(places.shape), np.zeros(drifts.shape)), np.empty(drifts.shape)
-            cloud.transfer(np.full(cloud.count, -1, np.int32), counted, weights, totals)
-            kernels.move_centres(*totals, places, again)
-            drifts += again
-            rounded = places.astype(dtype).astype(np.float64)
-            kernels.move_centres(rounded, np.ones(drifts.shape), places, again)
-            drifts += again
-        cloud.assign(places, bounds, drifts)
-        cloud.workers.advance()
-        if is_last:
-            break
-    inertia = float(np.einsum("i,i", cloud.gaps(places, labels), weights))
-    return Clustering(places, labels, inertia, iteration, converged)
