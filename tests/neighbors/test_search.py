@@ -1,5 +1,8 @@
 """Every index gives, bit for bit, what measuring all pairs gives."""
 
+import tracemalloc
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,7 +12,7 @@ from hypothesis import strategies as st
 import twins
 from fastclf import NearestNeighbors
 from fastclf._core import workers
-from fastclf._engines.pairwise import choice, dense, search
+from fastclf._engines.pairwise import choice, dense, frames, search
 from fastclf._engines.pairwise.copies import ThinnedIndex
 from fastclf._engines.pairwise.sparse import SparseIndex
 from fastclf._engines.pairwise.tree import TreeIndex
@@ -176,3 +179,61 @@ def test_two_billion_sparse_features():
     table = twins.distances(narrow[20:].toarray(), narrow[:20].toarray())
     found = NearestNeighbors().fit(wide[:20]).kneighbors(wide[20:], 3)
     np.testing.assert_array_equal(found, twins.nearest(table, 3))
+
+
+def test_a_search_after_ctrl_c_is_exact(monkeypatch):
+    """A large k thins repeated rows anew, which must not use the threads of an earlier call."""
+    X, Q = np.split((np.random.default_rng(8).random((4100, 20)) < 0.02) / 3, [4000])
+    model = NearestNeighbors().fit(X)
+    monkeypatch.setattr(workers, "INLINE_SECONDS", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(frames, "encode", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            model.kneighbors(Q, 40)
+    monkeypatch.setattr(frames, "encode", encode := Mock(wraps=frames.encode))
+    assert_exact(model, X, Q, 40)
+    # Codes that were skipped are stale memory, which gives the right answer at times.
+    assert any(len(call.args[0].rows) > len(Q) for call in encode.call_args_list)
+
+
+@pytest.mark.parametrize("k", [20, 21, 32, 33, 64, 65, 500, 1500])
+@pytest.mark.parametrize("kind", ["normal", "bools", "duplicates", "heavy tails"])
+@pytest.mark.parametrize("width", [3, 100])
+def test_many_neighbours_in_order(k, kind, width):
+    X, Q = np.split(twins.KINDS[kind](np.random.default_rng(9), (1509, width)), [1500])
+    model, table = NearestNeighbors().fit(X), twins.distances(Q, X)
+    assert_exact(model, X, Q, k)
+    radii = twins.nearest(table, k)[0][:, -1]
+    found = model.radius_neighbors(Q, radii, sort_results=True)[1]
+    for own, radius, rows in zip(table, radii, found, strict=True):
+        np.testing.assert_array_equal(rows, own.argsort(kind="stable")[: (own <= radius).sum()])
+
+
+@pytest.mark.parametrize("hits", [63, 64, 65])
+@pytest.mark.parametrize("width", [1, 20])
+def test_a_radius_that_fills_its_room(hits, width, monkeypatch):
+    monkeypatch.setattr(search, "_RADIUS_SLOTS", 64)
+    monkeypatch.setattr(search, "_FIRST_RADIUS_ROOM", 64)
+    X, Q = np.split(np.random.default_rng(10).normal(size=(303, width)), [300])
+    assert_exact_in_radius(NearestNeighbors().fit(X), X, Q, hits, "euclidean")
+
+
+@pytest.mark.parametrize("k", [3, 21, 150])
+def test_a_function_may_give_any_sign(k):
+    table = np.random.default_rng(11).choice([-np.inf, -2, -1, -0.0, 0, 1, 1e308], (4, 200))
+    rows = np.arange(200)[:, None]
+    model = NearestNeighbors(metric=lambda a, b: table[int(a[0]), int(b[0])]).fit(rows)
+    np.testing.assert_array_equal(model.kneighbors(rows[:4], k), twins.nearest(table, k))
+
+
+def test_a_huge_k_takes_bounded_memory(monkeypatch):
+    X = np.random.default_rng(12).random((400_000, 16), np.float32)
+    model = NearestNeighbors().fit(X)
+    model.kneighbors(X[:8], 1)  # compiles
+    monkeypatch.setattr(search, "_WORKING_BYTES", 12 << 20)
+    tracemalloc.start()
+    try:
+        model.kneighbors(X[:8], 30_000)
+        assert tracemalloc.get_traced_memory()[1] < 28 << 20
+    finally:
+        tracemalloc.stop()

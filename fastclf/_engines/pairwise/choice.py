@@ -1,6 +1,5 @@
 """Picking the index for a training set."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +51,6 @@ def build_index(rows: Any, measure: Measure, workers: Workers) -> Index:
     rows = for_kernels(rows)  # a loaded model's may be a read-only map
     if measure.name != "cosine" and suits_tree(*rows.shape):
         return TreeIndex(rows, measure, workers)
-    build = partial(DenseIndex, measure=measure, workers=workers)
-    copies = earlier_copies(rows)
-    return build(rows) if copies is None else ThinnedIndex(rows, copies, build)
+    if (copies := earlier_copies(rows)) is not None:
+        return ThinnedIndex(rows, copies, measure, workers)
+    return DenseIndex(rows, measure, workers)

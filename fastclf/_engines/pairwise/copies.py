@@ -4,12 +4,12 @@ No bound tells copies apart, so a filter passes them all. But ties go to the low
 the first k copies of a row can be among anyone's k nearest.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastclf._core.rows import Rows, sample_rows
 from fastclf._core.workers import Workers
+from fastclf._engines.pairwise.dense import DenseIndex
+from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.requests import Index, Request
 from fastclf.kernels.copies import count_earlier_copies
 
@@ -36,25 +36,27 @@ class ThinnedIndex(Index):
     """Searches the kept rows where they suffice, and all rows otherwise."""
 
     def __init__(
-        self, rows: np.ndarray, copies: np.ndarray, build: Callable[[np.ndarray], Index]
+        self, rows: np.ndarray, copies: np.ndarray, measure: Measure, workers: Workers
     ) -> None:
-        self._rows, self._copies, self._build, self._whole = rows, copies, build, build(rows)
+        self._rows, self._copies, self._measure = rows, copies, measure
+        self._whole = DenseIndex(rows, measure, workers)
         self._thin: dict[int, tuple[Index, np.ndarray] | None] = {}
-        self._thinned_for(1)
+        self._thinned_for(1, workers)
         self.count, self.seconds_per_query = len(rows), self._whole.seconds_per_query
         self.block_multiple = self._whole.block_multiple
 
-    def _thinned_for(self, k: int) -> tuple[Index, np.ndarray] | None:
+    def _thinned_for(self, k: int, workers: Workers) -> tuple[Index, np.ndarray] | None:
         """An index that holds the first k copies or more, and its rows, if that saves anything."""
         most = _KEPT_COPIES << ((k - 1) // _KEPT_COPIES).bit_length()
         if k and most not in self._thin:
             kept = np.flatnonzero(self._copies < most)
             pays = len(kept) < (0.9 if most == _KEPT_COPIES else 0.5) * len(self._rows)
-            self._thin[most] = (self._build(self._rows[kept]), kept) if pays else None
+            index = DenseIndex(self._rows[kept], self._measure, workers) if pays else None
+            self._thin[most] = (index, kept) if index else None
         return self._thin[most] if k else None
 
     def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        (self._thinned_for(k) or [self._whole])[0].prepare(n_queries, k, workers)
+        (self._thinned_for(k, workers) or [self._whole])[0].prepare(n_queries, k, workers)
 
     def block_rows_for(self, k: int) -> int:
         return self._whole.block_rows_for(k)
@@ -63,7 +65,8 @@ class ThinnedIndex(Index):
         return self._whole.bytes_per_query(queries)
 
     def answer(self, request: Request) -> None:
-        if len(request.groups.of_row) or not (thin := self._thinned_for(request.k)):
+        thin = self._thinned_for(request.k, request.workers)
+        if len(request.groups.of_row) or not thin:
             self._whole.answer(request)
             return
         thin[0].answer(request)

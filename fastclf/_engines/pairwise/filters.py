@@ -29,6 +29,7 @@ from fastclf.kernels.topk import ABSENT
 UNLIMITED = np.iinfo(np.int64).max
 _LISTING_COST = 1500 if PATH.bits == 512 else 700  # of a row that passes, as in `Filter.cost`
 _FEWEST_SEEDED = 400  # rows
+_MOST_PADDED_K = 1024  # seeds take the memory of CHUNK queries, however few there are
 _NO_SEEDS = Seeds(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32))
 
 
@@ -108,7 +109,8 @@ class Shortlists:
         """Search the strips through a filter. Returns the queries that ran out of budget."""
         request, lists, stop = self._request, self._lists, self._request.workers.stop
         scratch = _new_scratch(by.panels)
-        if request.k and len(strips) * STRIP_ROWS > _FEWEST_SEEDED + 12 * request.k:
+        fits = request.k <= _MOST_PADDED_K or 2 * len(request.queries) >= CHUNK
+        if request.k and fits and len(strips) * STRIP_ROWS > _FEWEST_SEEDED + 12 * request.k:
             self._seed(by, strips, scratch)
         while len(strips) and not stop[0] and lists.limits.max() > ABANDONED:
             done = scan(*by[:3], strips, request.groups, lists, _NO_SEEDS, scratch, stop)
