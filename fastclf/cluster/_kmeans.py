@@ -22,7 +22,7 @@ from fastclf._engines.pairwise.centres import (
     sparse_distances,
 )
 from fastclf._engines.pairwise.matrix import distance_matrix
-from fastclf._engines.pairwise.metrics import resolve
+from fastclf._engines.pairwise.metrics import resolve, squares_vanish
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, CheckedState):
@@ -129,12 +129,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         weights, random = check_weights(sample_weight, given), check_random_state(self.random_state)
         rows = given.narrowest(workers)
         weights = np.ones(len(given)) if weights is None else weights
+        weights = weights / (heaviest := float(weights.max()))
         if not weights.all():
             rows, weights = rows[weights > 0], weights[weights > 0]
         if len(weights) < self.n_clusters:
-            raise ValueError(f"n_samples={len(weights)} should be >= n_clusters={self.n_clusters}.")
-        cloud, heaviest = cloud_of(rows, workers), float(weights.max())
-        weights, dtype = weights / heaviest, np.float32 if given.holds_singles else float
+            hint = " Rows of weight 0 do not count." * (len(weights) < len(given))
+            raise ValueError(
+                f"n_samples={len(weights)} should be >= n_clusters={self.n_clusters}.{hint}"
+            )
+        cloud, dtype = cloud_of(rows, workers), np.float32 if given.holds_singles else float
         best: Clustering | None = None
         goal = self.tol and self.tol * cloud.variance(), int(self.max_iter)
         with workers.progress(None, "fitting", "step"):
@@ -147,9 +150,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ch
         if len(weights) < len(given):
             self.labels_ = self._nearest(given)
         if (distinct := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
+            cause = "Possibly due to duplicate points in X."
+            if squares_vanish(rows):
+                cause = "X is too small: its squares vanish. Scale it up."
             warnings.warn(
                 f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X.",
+                f"({self.n_clusters}). {cause}",
                 ConvergenceWarning,
                 stacklevel=3,
             )

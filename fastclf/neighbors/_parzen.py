@@ -15,11 +15,11 @@ from fastclf._core.state import ANY_KIND, CheckedState
 from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.choice import build_index, dense_if_faster
-from fastclf._engines.pairwise.metrics import Measure
+from fastclf._engines.pairwise.metrics import Measure, squares_vanish
 from fastclf._engines.pairwise.requests import Index
 from fastclf._engines.pairwise.search import Search
 from fastclf._engines.pairwise.windows import Windows
-from fastclf.kernels.votes import EXPONENTIAL, WINDOWS
+from fastclf.kernels.votes import EXPONENTIAL, GAUSSIAN, WINDOWS
 
 _HELD_OUT_ROWS = 1000
 _CANDIDATES = 16
@@ -105,6 +105,9 @@ class ParzenClassifier(ClassifierMixin, CheckedState):
             self.bandwidth_ = float(self.bandwidth)
         elif self.n_neighbors_ is None:
             self._choose_bandwidth()
+        is_narrow = self.bandwidth_ is None or self.bandwidth_ < 1e-140
+        if self._window == GAUSSIAN and is_narrow and squares_vanish(self._fit_X):
+            raise ValueError("X is too small: its squares vanish. Scale it up.")
         return self
 
     def _checked_priors(self) -> np.ndarray:

@@ -34,6 +34,8 @@ def _weights_by_distance(distances: np.ndarray, rule: Any) -> np.ndarray:
     else:
         with np.errstate(divide="ignore", over="ignore"):
             weights = 1 / distances
+        if distances[:, 0].min() <= 0:  # given ones may be -0.0, or rounded to below 0
+            weights[distances <= 0] = np.inf
     if weights.max() > 1e290:
         infinite = np.isinf(weights)
         np.copyto(weights, infinite, where=infinite.any(axis=1, keepdims=True))

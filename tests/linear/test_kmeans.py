@@ -134,3 +134,12 @@ def test_every_row_and_column_at_a_tiles_edge(width, form):
                 spoilt[corner, corner] = value
                 with pytest.raises(ValueError, match=cause):
                     model.predict(form(spoilt))
+
+
+def test_too_few_clusters_name_their_cause():
+    X = np.arange(4.0)[:, None]
+    with pytest.warns(ConvergenceWarning, match="too small"):
+        KMeans(3).fit(X * 1e-200)
+    for weights in ([1, 1, 0, 0], [1e300, 1e300, 1e-300, 1e-300]):
+        with pytest.raises(ValueError, match="weight 0"):
+            KMeans(3, init="random").fit(X, sample_weight=weights)

@@ -60,3 +60,9 @@ def test_bad_input():
         pairwise_distances([[1.0]], [[np.nan]])
     with pytest.raises(ValueError, match="no parameter 'p'"):
         pairwise_distances([[1.0]], metric="cosine", p=3)
+
+
+def test_the_cosine_of_a_row_of_zeros():
+    np.testing.assert_array_equal(
+        pairwise_distances(np.zeros((2, 3)), metric="cosine"), 1 - np.eye(2)
+    )

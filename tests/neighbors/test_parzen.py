@@ -97,3 +97,11 @@ def test_bad_input():
         ParzenClassifier("knn", n_neighbors=500).fit(*blobs())
     with pytest.raises(ValueError, match="overflows"):
         ParzenClassifier(1).fit(*blobs()).predict(np.full((1, 6), 1e200))
+
+
+@pytest.mark.parametrize("bandwidth", ["cv", "knn", 1e-200])
+def test_rows_too_small_to_square(bandwidth):
+    X, y = np.array([[0], [1], [8], [9]]) * 1e-200, [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="too small"):
+        ParzenClassifier(bandwidth).fit(X, y)
+    assert ParzenClassifier(bandwidth, kernel="exponential").fit(X, y).score(X, y) == 1

@@ -170,3 +170,20 @@ def test_k_above_the_row_count():
         model.predict(None)
     with pytest.raises(ValueError, match="n_neighbors = 4, n_samples_fit = 3"):
         model.set_params(n_neighbors=4).predict([[0]])
+
+
+def test_distances_of_minus_0_or_below_take_the_whole_vote():
+    table = -np.log([[1, 0.5], [0.5, 1]])
+    model = KNeighborsClassifier(2, weights="distance", metric="precomputed").fit(table, [0, 1])
+    np.testing.assert_array_equal(model.predict_proba(table), np.eye(2))
+    model = KNeighborsRegressor(3, weights="distance", metric=lambda a, b: a[0] - b[0])
+    assert model.fit(column([0, 2, 3]), [100, 2, 4]).predict([[1]]) == 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "cause"),
+    [("correlation", "gave NaN"), (lambda a, b: np.inf, "gave an infinite"), ("seuclidean", "'V'")],
+)
+def test_a_metric_without_an_answer(metric, cause):
+    with pytest.raises(ValueError, match=cause):
+        NearestNeighbors(metric=metric).fit(np.eye(6)).kneighbors(np.ones((1, 6)))

@@ -44,10 +44,15 @@ class PrecomputedIndex(Index):
 class ForeignIndex(Index):
     """Measures every pair with scikit-learn's or SciPy's metric, or the user's function."""
 
+    if_missing = "The metric gave NaN for the others."
+    if_infinite = "The metric gave an infinite distance to a neighbor. Lower n_neighbors."
+
     def __init__(self, rows: Any, measure: Measure) -> None:
         self._rows, (self.count, width) = rows, rows.shape
         name, params = measure
         self._takes_sparse, self._dtype = callable(name), bool if name == "yule" else np.float64
+        if name == "seuclidean" and "V" not in params:
+            raise ValueError("metric='seuclidean' needs metric_params={'V': the variances}.")
         if name in VALID_METRICS["ball_tree"]:
             name = DistanceMetric.get_metric(name, **params)
         is_object = hasattr(name, "pairwise")

@@ -45,6 +45,8 @@ def distance_matrix(down: Rows, across: Rows, measure: Measure, workers: Workers
                 out[block, span] = cells.T
 
     workers.map(fill, [(block, part) for block in blocks[::-1] for part in range(parts)], seconds)
+    if symmetric:  # also for a row of zeros, whose cosine distance to any other is 1
+        np.fill_diagonal(out, 0)
     return out
 
 

@@ -28,6 +28,7 @@ _PER_SQUARE = {"sqeuclidean": 1.0, "cosine": 0.5}
 _NAME_OF_POWER = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 # Far above the relative error of a float64 sum of MAX_DENSE_WIDTH terms.
 _ROUNDING_ROOM = 1 + 2.0**-20
+_SMALLEST_SQUARED = 1e-153
 
 POWER = number(0, ends="(]")
 METRIC: Rule = (
@@ -66,6 +67,11 @@ class Measure(NamedTuple):
         stretch = width ** max(0.0, 1 / self.norm - 1 / self.p) * _ROUNDING_ROOM
         floor = (width + 16) * 2.0**-50 if kind is distances.Cosine else 1e-300
         return kind(self.p, stretch, floor, _PER_SQUARE.get(self.name, 0.0))
+
+
+def squares_vanish(rows: Any) -> bool:
+    """Whether all values are so small that squared distances lose their digits, but not all 0."""
+    return 0 < max(float(rows.max()), -float(rows.min())) < _SMALLEST_SQUARED
 
 
 def resolve(metric: Any, params: dict[str, Any], p: float | None = 2) -> Measure:

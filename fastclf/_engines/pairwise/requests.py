@@ -72,6 +72,9 @@ class Index:
     block_rows: int = 256  # the most queries that one request should hold
     block_multiple: int = 1  # fewer queries than this take as long as this many
     can_share: bool = False  # whether `answer` honours `Request.share`
+    # What to tell a user whose query has too few distances, or an infinite one.
+    if_missing = "Lower n_neighbors, or supply more distances."
+    if_infinite = "The distance to a neighbor overflows float64. Scale the features down."
 
     def block_rows_for(self, k: int) -> int:
         return self.block_rows

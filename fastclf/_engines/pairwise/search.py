@@ -39,7 +39,7 @@ class Search(NamedTuple):
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
                 distances, rows = self._nearest(batch, span.start, k)
-                _check_found(distances, rows)
+                _check_found(self.within, distances, rows)
                 yield Neighbours(span, distances, rows)
 
     def all_nearest(self, k: int, with_distances: bool = True) -> tuple[Any, np.ndarray]:
@@ -151,13 +151,13 @@ def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
     return distances, rows
 
 
-def _check_found(distances: np.ndarray, rows: np.ndarray) -> None:
+def _check_found(index: Index, distances: np.ndarray, rows: np.ndarray) -> None:
     if distances[:, -1].max() < np.inf:
         return
     fewest, k = (rows != NO_ROW).sum(axis=1).min(), rows.shape[1]
     if fewest < k:
         raise ValueError(
             f"{k} neighbors per sample are required, but some samples have a distance to only "
-            f"{fewest} training rows. Lower n_neighbors, or supply more distances."
+            f"{fewest} training rows. {index.if_missing}"
         )
-    raise ValueError("The distance to a neighbor overflows float64. Scale the features down.")
+    raise ValueError(index.if_infinite)
