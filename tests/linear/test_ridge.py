@@ -73,3 +73,49 @@ def test_positive_weights(form, shape, classes, intercept):
     assert_allclose(slopes[coef > 0], 0, atol=1e-4)
     assert slopes.min() > -1e-4
     assert_allclose(errors.sum(axis=0) * intercept, 0, atol=1e-4)
+
+
+def wide_case(name, count, dtype):
+    """Rows to fit on, 20 more, and the weights."""
+    rng = np.random.default_rng(0)
+    X, weights = 128 + 25 * rng.normal(size=(count + 20, count + 30)), np.ones(count)
+    if name == "weights":
+        weights = 10 ** rng.uniform(-4, 4, count)
+    elif name == "repeats":
+        X[:40] = X[40:80]
+    elif name == "offset":
+        X += 3e6
+    elif name == "large column":
+        X[:, 0] = 1e9 * rng.normal(size=len(X))
+    return (X.clip(0, 255) if dtype == np.uint8 else X).astype(dtype), weights
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "alpha", "intercept"),
+    [
+        ("plain", np.uint8, 1, True),
+        ("plain", np.uint8, 1e9, False),
+        ("weights", np.uint8, 1e-3, False),
+        ("weights", np.uint8, 1, True),
+        ("repeats", np.uint8, 0, True),
+        ("plain", np.float32, 1e3, True),
+        ("plain", np.float32, 1e30, True),
+        ("weights", np.float32, 1, True),
+        ("repeats", np.float32, 1e-3, True),
+        ("offset", np.float32, 1e3, True),
+        ("offset", np.float32, 1, False),
+        ("large column", np.float32, 1, True),
+        ("large column", np.float64, 1, True),
+        ("weights", np.float64, 0, True),
+    ],
+)
+def test_more_columns_than_rows_against_singular_values(name, dtype, alpha, intercept):
+    count = 520 if dtype == np.float32 else 260
+    (X, weights), y = wide_case(name, count, dtype), np.arange(count) % 3
+    signs, roots = 2 * np.eye(3)[y] - 1, np.sqrt(weights)[:, None]
+    centre, level = (intercept * np.average(a, 0, weights) for a in (X[:count], signs))
+    left, values, right = np.linalg.svd(roots * (X[:count] - centre), full_matrices=False)
+    gains = (values > 1e-13 * values[0]) * values / (values**2 + alpha)
+    expected = (X - centre) @ (right.T * gains @ (left.T @ (roots * (signs - level)))) + level
+    model = RidgeClassifier(alpha, fit_intercept=intercept).fit(X[:count], y, weights)
+    assert_allclose(model.decision_function(X), expected, atol=2e-3)
