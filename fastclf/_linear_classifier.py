@@ -54,7 +54,7 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
                 best = scores.argmax(1)
             else:
                 decide(scores, np.zeros(scores.shape[1]), best := np.empty(len(scores), np.int32))
-            return self.classes_.take(best)
+            return np.asarray(self.classes_).take(best)
 
         return self._answer(X, choose)
 
@@ -77,21 +77,28 @@ class LinearClassifier(ScoringClassifier):
     def _weights(self) -> Any:
         return self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
 
-    def _derive(self) -> None:
-        shape, n_classes = np.shape(self._weights), len(self.classes_)
-        outputs = (1, 2) if n_classes == 2 else (n_classes,)
+    def _checked_layer(self) -> tuple[Any, np.ndarray]:
+        """(output, feature) weights, and one intercept for each output or for all."""
+        weights, bias, n_classes = self._weights, np.asarray(self.intercept_), len(self.classes_)
+        shape, outputs = weights.shape, (1, 2) if n_classes == 2 else (n_classes,)
         fits = len(shape) == 2 and shape[0] in outputs and shape[1] == self.n_features_in_
-        if not fits or np.shape(self.intercept_) not in ((), (1,), shape[:1]):
+        if not fits or bias.shape not in ((), (1,), shape[:1], (1, shape[0])):
             raise ValueError(
-                f"coef_ of shape {shape} and intercept_ of shape {np.shape(self.intercept_)} do "
+                f"coef_ of shape {shape} and intercept_ of shape {bias.shape} do "
                 f"not fit {n_classes} classes and {self.n_features_in_} features."
             )
-        self._require(np.asarray(self.intercept_).dtype.kind in "fiu", "intercept_")
+        if weights.dtype.kind not in "biufO" or bias.dtype.kind not in "biuf":
+            types = f"{weights.dtype} and {bias.dtype}"
+            raise ValueError(f"coef_ and intercept_ must hold real numbers, not {types}.")
+        return weights, bias
+
+    def _derive(self) -> None:
+        self._checked_layer()
         if sp.issparse(self.coef_):
             checked_csr(self.coef_, "coef_")
 
     def _answer_batch(self, batch: Rows, finish: Finish, workers: Workers) -> np.ndarray:
-        return linear_answers(batch, self._weights, self.intercept_, finish, workers)
+        return linear_answers(batch, *self._checked_layer(), finish, workers)
 
     def _match_precision(self, given: Rows) -> None:
         """Float32 rows give float32 weights, as in scikit-learn, unless that would move scores."""

@@ -12,6 +12,8 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from families import blobs
 from fastclf import LogisticRegression
 from fastclf._core import workers
+from fastclf._core.rows import sample_rows
+from fastclf._engines.smooth import linear
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -187,3 +189,73 @@ def test_a_fine_tolerance_gets_more_digits_than_the_objective_shows(ratio, tol):
 def test_separable_classes_end_without_a_tolerance():
     X, y = load_wine(return_X_y=True)
     assert LogisticRegression(C=np.inf, tol=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("ratio", [0, 1])
+@pytest.mark.parametrize("unseen", ["class", "column", "weight"])
+def test_a_start_from_a_sample_that_misleads(form, ratio, unseen, monkeypatch):
+    rng, count = np.random.default_rng(0), 48_000
+    X, weights = rng.normal(size=(count, 3)), np.ones(count)
+    y = (X[:, 1] + rng.logistic(size=count) > 0).astype(int)
+    sample = sample_rows(np.arange(count), count // linear._THINNING)
+    rare = np.setdiff1d(np.arange(count), sample)[:30]
+    if unseen == "class":
+        y[rare] = 2
+    elif unseen == "column":
+        X[:, 0] = 0
+        X[rare, 0] = 100
+    else:
+        weights[rare] = 1000
+    fits, fit_linear = [], linear.fit_linear
+    monkeypatch.setattr(linear, "fit_linear", lambda *a: fits.append(a) or fit_linear(*a))
+    model = LogisticRegression(l1_ratio=ratio, tol=1e-8).fit(form(X), y, weights)
+    assert len(fits) == 1
+    errors = (model.predict_proba(X) - np.eye(y.max() + 1)[y])[:, -len(model.coef_) :]
+    errors, coef = errors * weights[:, None], model.coef_
+    slopes = errors.T @ X + (1 - ratio) * coef
+    assert_allclose(slopes[coef != 0], -ratio * np.sign(coef[coef != 0]), atol=1e-2)
+    assert np.abs(slopes).max() < ratio + 1e-2
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-2)
+
+
+def by_hand(**changes):
+    model, coef = LogisticRegression(), np.random.default_rng(0).normal(size=(3, 20))
+    model.classes_, model.coef_, model.intercept_ = ["a", "b", "c"], coef, [1, 0, -1]
+    vars(model).update(changes)
+    return model
+
+
+QUERIES = [np.ones((4, 20)), np.ones((2000, 20), np.float32), sp.csr_array(np.ones((50, 20)))]
+
+
+@pytest.mark.parametrize("X", QUERIES, ids=["few", "many", "sparse"])
+class TestWeightsSetByHand:
+    def test_answers(self, X):
+        model, X = by_hand(), X * np.random.default_rng(1).normal(size=X.shape).astype(X.dtype)
+        expected = X @ model.coef_.T + model.intercept_
+        assert_allclose(model.decision_function(X), expected, atol=1e-9)
+        assert_array_equal(model.predict(X), np.take(model.classes_, expected.argmax(axis=1)))
+
+    @pytest.mark.parametrize(
+        "changes",
+        [
+            {"coef_": np.ones((2, 20)), "intercept_": np.ones(2)},
+            {"coef_": np.ones((4, 20)), "intercept_": 0},
+            {"coef_": np.ones(20)},
+            {"coef_": np.ones((3, 19))},
+            {"coef_": np.ones((3, 20), complex)},
+            {"intercept_": np.ones((3, 1))},
+            {"intercept_": None},
+        ],
+    )
+    def test_wrong_ones_are_refused(self, X, changes):
+        with pytest.raises(ValueError, match=r"coef_ .*and intercept_"):
+            by_hand(**changes).predict(X)
+
+    @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+    def test_a_weight_of_0_hides_no_bad_value(self, X, value, word):
+        X = X.copy()
+        X[-1, -1] = value
+        with pytest.raises(ValueError, match=word):
+            by_hand(coef_=np.zeros((3, 20))).predict(X)
