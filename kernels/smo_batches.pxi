@@ -24,6 +24,7 @@ cdef class Batch:
     def measure(self, Py_ssize_t p):
         """Record the gap and the intercept of problem p."""
         cdef Problem problem = self.problem(p)
+        land(&problem)
         self.gaps[p] = measure(&problem, &self.intercepts[p])
 
     def slopes(self, Py_ssize_t p, double[::1] rising, double[::1] falling):
@@ -88,7 +89,7 @@ cdef class Batch:
         return done
 
 
-# Neither of these two leaves a variable a rounding error away from its bound: it would count as
+# None of these three leaves a variable a rounding error away from its bound: it would count as
 # free, and might set the intercept alone.
 
 cdef bint clip(Problem* problem) noexcept nogil:
@@ -117,6 +118,28 @@ cdef void balance(Problem* problem) noexcept nogil:
             excess -= cut
 
 
+cdef void land(Problem* problem) noexcept nogil:
+    """If only rounding keeps any variable free, put those on their bounds.
+
+    Balanced class weights do that: the two classes' bounds have the same sum, up to rounding.
+    """
+    cdef Py_ssize_t v
+    cdef double above, below, farthest = 0, total = 0
+    for v in range(problem.count):
+        above = ceiling_of(problem, v) - problem.coef[v]
+        below = problem.coef[v] - floor_of(problem, v)
+        if problem.coef[v] != 0:
+            farthest = max(farthest, min(above, below))
+            total += fabs(problem.coef[v])
+    if not 0 < farthest <= 4 * DBL_EPSILON * total < INFINITY:
+        return
+    for v in range(problem.count):
+        if problem.coef[v] != 0:
+            above, below = ceiling_of(problem, v), floor_of(problem, v)
+            problem.coef[v] = above if 2 * problem.coef[v] > above + below else below
+            problem.settled[v] = problem.coef[v]
+
+
 cdef Py_ssize_t run(
     const real* matrix, Batch batch, const int64_t[::1] queue,
     Active* active, Rows* rows, Effort allowed,
@@ -133,6 +156,7 @@ cdef Py_ssize_t run(
         effort.steps_left -= batch.steps[p]
         optimise(matrix, &problem, active, rows, &effort)
         batch.steps[p] = <int64_t>(allowed.steps_left - effort.steps_left)
+        land(&problem)
         batch.gaps[p] = measure(&problem, &batch.intercepts[p])
         if batch.gaps[p] > effort.tolerance and effort.steps_left > 0 and not effort.stuck:
             return at

@@ -108,11 +108,8 @@ class FuzzyCMeans(ClusterMixin, CheckedState):
 
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
-        given, workers, count = (
-            dense_only(training_rows(self, X)),
-            self._workers(),
-            int(self.n_clusters),
-        )
+        given, workers = dense_only(training_rows(self, X)), self._workers()
+        count = int(self.n_clusters)
         if len(given) < count:
             raise ValueError(f"n_samples={len(given)} should be >= n_clusters={count}.")
         rows, self._m = given.narrowest(workers), float(self.m)

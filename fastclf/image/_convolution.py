@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import NONE, SEED, Rule, integer, list_of, number
-from fastclf._core.rows import Rows, query_rows, refuse_overflow, training_rows
+from fastclf._core.rows import Rows, dense_only, query_rows, refuse_overflow, training_rows
 from fastclf._core.state import CheckedState
 from fastclf._core.workers import Workers
 from fastclf._engines import convolution
@@ -100,8 +100,6 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         return images.reshape(len(images), math.prod(images.shape[1:])), (*images.shape[1:], 1)[:3]
 
     def _check_shape(self, rows: Rows, shape: tuple[int, ...]) -> None:
-        if rows.is_sparse:
-            raise TypeError("Sparse images are not supported. Pass X.toarray().")
         if math.prod(shape) != rows.shape[1]:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but image_shape is {self.image_shape}."
@@ -121,7 +119,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
     @fits
     def fit(self, X: Any, y: Any = None) -> Self:
         flat, shape = self._flattened(X)
-        rows, workers = training_rows(self, flat), self._workers()
+        rows, workers = dense_only(training_rows(self, flat)), self._workers()
         self._check_shape(rows, shape)
         random, count = check_random_state(self.random_state), _SAMPLE_PIXELS // rows.shape[1]
         picked = np.sort(random.permutation(len(rows))[: max(1, min(count, _SAMPLE_IMAGES))])
@@ -136,10 +134,8 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         with np.errstate(over="ignore"):
             level, spread = float(measured.mean(dtype=float)), float(measured.std(dtype=float))
         refuse_overflow(spread)
-        self.image_shape_, self._pixels = (
-            shape,
-            np.array([level, 1 / spread if spread > 1e-150 else 1]),
-        )
+        self.image_shape_ = shape
+        self._pixels = np.array([level, 1 / spread if spread > 1e-150 else 1])
         how = self._patching(int(self.patch_size))
         with workers.progress(None, "fitting", "step"):
             filters, self._biases = learn_filters(
@@ -166,15 +162,14 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         self._require(math.prod(shape) == self.n_features_in_ <= 2**24, "image_shape_")
         self._require(count and size == across > 0 and channels == shape[2], "filters_")
         self._require(_GRID.allows(self._grid) and min(shape[:2]) >= size + self._grid - 1, "_grid")
+        self._require(self._rules["threshold"].allows(self._threshold), "_threshold")
         self._expect("_biases", count)
         self._expect("_pixels", 2)
         self._expect("_frame", 2, 2 * count * self._grid**2)
 
     def _derive(self) -> Convolution:
-        how, filters = (
-            self._patching(self.filters_.shape[1]),
-            self.filters_.reshape(len(self.filters_), -1),
-        )
+        how = self._patching(self.filters_.shape[1])
+        filters = self.filters_.reshape(len(self.filters_), -1)
         return Convolution(self.image_shape_, how, filters, self._biases, self._grid)
 
     def _roots(self, rows: Rows, frame: np.ndarray | None, workers: Workers) -> np.ndarray:
@@ -199,9 +194,7 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
             raise ValueError(
                 f"X has images of shape {shape}, but the filters are for {self.image_shape_}."
             )
-        rows = query_rows(self, flat)
-        if rows.is_sparse:
-            raise TypeError("Sparse images are not supported. Pass X.toarray().")
+        rows = dense_only(query_rows(self, flat))
         return self._roots(rows, self._frame, self._workers())
 
     @property

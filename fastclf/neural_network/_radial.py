@@ -81,10 +81,8 @@ class RBFNetworkClassifier(ScoringClassifier):
         """Weights count in the centres and in the errors."""
         given, workers = training_rows(self, X), self._workers()
         labels = weigh_labels(check_labels(y, given), check_weights(sample_weight, given), None)
-        rows, (shares, total) = (
-            Rows(labels.rows_of(given, workers), checked=True).read(),
-            labels.shares(),
-        )
+        rows = Rows(labels.rows_of(given, workers), checked=True).read()
+        shares, total = labels.shares()
         cloud, random = cloud_of(rows, workers), check_random_state(self.random_state)
         with workers.progress(None, "fitting", "step"):
             seeds = cloud.seeds(min(int(self.n_centers), cloud.count), shares, random)
@@ -95,10 +93,8 @@ class RBFNetworkClassifier(ScoringClassifier):
             )
             units = gram_matrix(rows, self.centers_, Function("rbf", self.gamma_), workers)
             targets = indicators(labels.codes, len(labels.classes))
-            loss, ridge = (
-                Loss(SQUARED, targets.shape[1], targets, shares),
-                min(self.alpha / total, 1e300),
-            )
+            loss = Loss(SQUARED, targets.shape[1], targets, shares)
+            ridge = min(self.alpha / total, 1e300)
             found = fit_least_squares(units, loss, ridge, True, (1e-4, 1000), workers)
         self.weights_, self.intercept_, self.classes_ = found.coef, found.intercept, labels.classes
         return self
@@ -110,6 +106,7 @@ class RBFNetworkClassifier(ScoringClassifier):
         outputs = len(self.classes_) if len(self.classes_) > 2 else 1
         self._expect("weights_", outputs, len(self.centers_))
         self._expect("intercept_", outputs)
+        self._require(number(0).allows(self.gamma_), "gamma_")
 
     def _derive(self) -> Expansion:
         mixture = Mixture.dense(self.weights_)

@@ -107,18 +107,14 @@ class SemiBoost(MetaEstimatorMixin, SemiSupervised):
         rest, classes, workers = partial.unlabelled, len(self.classes_), self._workers()
         graph, queries = self._graph(partial.rows, self.n_neighbors)[rest], partial.rows[rest]
         anchors = graph @ (partial.codes[:, None] == np.arange(classes)).astype(float)
-        links, scores = (
-            graph[:, rest] * (len(partial.labelled) / len(rest) / 2),
-            np.zeros((len(rest), classes)),
-        )
+        links = graph[:, rest] * (len(partial.labelled) / len(rest) / 2)
+        scores, per_round = np.zeros((len(rest), classes)), math.ceil(self.sample_share * len(rest))
         with workers.progress(self.n_estimators, "boosting", "round"):
             for _ in range(self.n_estimators):
                 growth = np.exp(np.clip(scores, -150, 150))
                 pulls = anchors / (growth * growth) + (links @ growth) / growth
                 lead = np.diff(np.partition(pulls, -2, axis=1)[:, -2:])[:, 0]
-                chosen = np.argsort(-lead, kind="stable")[
-                    : math.ceil(self.sample_share * len(rest))
-                ]
+                chosen = np.argsort(-lead, kind="stable")[:per_round]
                 chosen = chosen[lead[chosen] > 1e-9 * pulls[chosen].sum(axis=1)]
                 learner = self._learner(partial, rest[chosen], pulls[chosen].argmax(axis=1))
                 ballots = _ballots(learner.predict(queries), classes)
@@ -140,10 +136,8 @@ class SemiBoost(MetaEstimatorMixin, SemiSupervised):
         if len(rest):
             guesses = self._boost(partial).argmax(axis=1)
         if not self.estimators_:
-            self.estimators_, self.estimator_weights_ = (
-                [self._learner(partial, rest[:0], rest[:0])],
-                np.ones(1),
-            )
+            self.estimators_ = [self._learner(partial, rest[:0], rest[:0])]
+            self.estimator_weights_ = np.ones(1)
             guesses = self.estimators_[0].predict(partial.rows[rest]) if len(rest) else rest
         self._transduce(partial, guesses)
         return self

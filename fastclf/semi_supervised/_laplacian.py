@@ -1,5 +1,6 @@
 """The Laplacian support vector machine."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from fastclf.svm._base import DEGREE, GAMMA
 from fastclf.svm._voting import class_scores, winners
 
 _MOST_JUDGED = 1000  # labelled rows that choose the weight and the scale of C
+_FUNCTION_RULES = one_of("rbf", "poly"), number(0), number(0), DEGREE
 
 
 class LaplacianSVC(SemiSupervisedMachine):
@@ -153,11 +155,8 @@ class LaplacianSVC(SemiSupervisedMachine):
 
     def _fit_on_graph(self, partial: Partial, function: Function, workers: Workers) -> np.ndarray:
         """The coefficients of `basis_`."""
-        rows, codes, penalty = (
-            partial.rows,
-            partial.codes[partial.labelled],
-            self._penalty(partial.rows),
-        )
+        rows, codes = partial.rows, partial.codes[partial.labelled]
+        penalty = self._penalty(rows)
         space: Space
         if len(partial.codes) <= self.max_basis:
             space = ExactSpace(rows, partial.labelled, penalty, function, workers)
@@ -197,13 +196,10 @@ class LaplacianSVC(SemiSupervisedMachine):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        pairs, function = (
-            len(self.classes_) * (len(self.classes_) - 1) // 2,
-            Function(*self._kernel),
-        )
-        self._require(
-            function.name in ("rbf", "poly") and DEGREE.allows(function.degree), "_kernel"
-        )
+        pairs, rules = math.comb(len(self.classes_), 2), _FUNCTION_RULES
+        self._require(isinstance(self._kernel, list) and len(self._kernel) == len(rules), "_kernel")
+        for rule, value in zip(rules, self._kernel, strict=True):
+            self._require(rule.allows(value), "_kernel")
         self._expect("dual_coef_", pairs, None)
         self._expect("intercept_", pairs)
         self._expect_rows("basis_", self.dual_coef_.shape[1])

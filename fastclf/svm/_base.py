@@ -13,14 +13,15 @@ from fastclf._core.parameters import BOOLEAN, CALLABLE, POSITIVE, Rule, integer,
 from fastclf._core.rows import MAX_LENGTH, Rows, query_rows
 from fastclf._core.sparse import checked_csr, public_csr
 from fastclf._core.state import CheckedState
-from fastclf._core.workers import Workers, spans
+from fastclf._core.workers import Workers
 from fastclf._engines.dual.pairs import MOST_CLASSES
 from fastclf._engines.dual.problems import MEGABYTE, Settings
 from fastclf._engines.pairwise.gram.base import Function
 from fastclf._engines.pairwise.gram.expansion import Expansion, Mixture
-from fastclf._engines.pairwise.gram.others import StoredGram, call_gram, take_items
+from fastclf._engines.pairwise.gram.others import StoredGram, call_gram
 from fastclf.svm._training import (
     AS_GIVEN,
+    Items,
     Training,
     as_items,
     callable_items,
@@ -31,7 +32,8 @@ NAMED_KERNELS = one_of("linear", "poly", "rbf", "sigmoid")
 GAMMA = one_of("scale", "auto") | number(0)
 COST = number(0, ends="(]")
 DEGREE = integer(0, 2**31 - 1)
-_BATCH_BYTES = 1 << 24
+COEF0 = number(ends="()")
+_BYTES_PER_MARGIN = 32  # with the copies that voting and coupling make
 
 
 def _public_sparse(matrix: Any) -> Any:
@@ -58,7 +60,7 @@ class KernelMachine(CheckedState):
         "kernel": NAMED_KERNELS | one_of("precomputed") | CALLABLE,
         "degree": DEGREE,
         "gamma": GAMMA,
-        "coef0": number(ends="()"),
+        "coef0": COEF0,
         "shrinking": BOOLEAN,
         "tol": POSITIVE,
         "cache_size": POSITIVE,
@@ -135,9 +137,11 @@ class KernelMachine(CheckedState):
         is_given = self._kernel == "precomputed"
         self._expect_indices("support_", self.n_features_in_ if is_given else MAX_LENGTH, total)
         self._expect("intercept_", self._mixture().outputs)
+        self._require(number(0).allows(self._gamma), "_gamma")
+        self._require(COEF0.allows(self._coef0), "_coef0")
+        self._require(DEGREE.allows(self._degree), "_degree")
         if self._kernel not in ("precomputed", "callable"):
             self._require(NAMED_KERNELS.allows(self._kernel), "_kernel")
-            self._require(DEGREE.allows(self._degree), "_degree")
             shape = getattr(self._support_rows, "shape", ())
             self._require(shape == (total, self.n_features_in_), "_support_rows")
 
@@ -154,45 +158,39 @@ class KernelMachine(CheckedState):
             return query_rows(self, X)
         self._require(callable(self.kernel), "kernel")
         rows = query_rows(self, X) if hasattr(self, "n_features_in_") else as_items(X)
-        rows.source = callable_items(rows, X)
-        return rows
+        return Items(callable_items(rows, X), len(rows))
 
     def _sums_of_given(self, values: np.ndarray, columns: np.ndarray, workers: Workers) -> Any:
         self._require(((columns >= 0) & (columns < values.shape[1])).all(), "support_")
         gram, members = StoredGram(values, AS_GIVEN), np.arange(len(values))
         return self._derived.mixture.apply(gram, members, columns.astype(np.int64), workers)
 
-    def _batch_sums(self, rows: Rows, size: int, workers: Workers) -> Any:
-        count = self._dual_coef_.shape[1]
-        if self._kernel == "callable":
-            for span in spans(len(rows), min(size, max(1, _BATCH_BYTES // max(1, count)))):
-                items = take_items(rows.source, np.arange(span.start, span.stop))
-                values = np.empty((span.stop - span.start, 0))
-                if count:
-                    values = call_gram(self.kernel, items, self._support_rows)
-                yield self._sums_of_given(values, np.arange(count), workers)
-            return
-        for _, batch in rows.batches(min(size, max(1, 4 * _BATCH_BYTES // rows.row_bytes))):
-            if self._kernel == "precomputed":
-                refuse_sparse_gram(batch)
-                yield self._sums_of_given(batch.read(), np.asarray(self.support_), workers)
-            else:
-                yield self._derived.evaluate(batch.read(), workers)
+    def _sums(self, batch: Rows, workers: Workers) -> Any:
+        if self._kernel == "precomputed":
+            refuse_sparse_gram(batch)
+            return self._sums_of_given(batch.read(), np.asarray(self.support_), workers)
+        if self._kernel != "callable":
+            return self._derived.evaluate(batch.read(), workers)
+        count, values = len(self.support_), np.empty((len(batch), 0))
+        if count:
+            values = call_gram(self.kernel, batch.source, self._support_rows)
+        return self._sums_of_given(values, np.arange(count), workers)
 
     def _answer(self, X: Any, finish: Callable[[np.ndarray, Workers], np.ndarray]) -> np.ndarray:
         """`finish` turns each batch of margins, with LIBSVM's signs, into answers."""
-        rows, workers, answers = self._queries(X), self._workers(), []
-        size = max(1, _BATCH_BYTES // (8 * self._derived.mixture.outputs))
-        with workers.progress(len(rows), "predicting", "row"):
-            for margins in self._batch_sums(rows, size, workers):
-                margins += self._sign * self.intercept_
-                if not np.isfinite(margins).all():
-                    raise ValueError(
-                        "The kernel overflows on X. Scale it as the training rows were scaled."
-                    )
-                answers.append(finish(margins, workers))
-                workers.advance(len(margins))
-        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+        rows, workers = self._queries(X), self._workers()
+
+        def answer(batch: Rows) -> np.ndarray:
+            margins = self._sums(batch, workers)
+            margins += self._sign * self.intercept_
+            if not np.isfinite(margins).all():
+                raise ValueError(
+                    "The kernel overflows on X. Scale it as the training rows were scaled."
+                )
+            return finish(margins, workers)
+
+        called = len(self.support_) if self._kernel == "callable" else 0
+        return rows.answer(answer, _BYTES_PER_MARGIN * len(self.intercept_) + 4 * called, workers)
 
     @property
     def _is_sparse(self) -> bool:

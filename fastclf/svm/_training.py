@@ -3,6 +3,7 @@
 import copy
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 
 from fastclf._core.rows import Rows, sample_rows, training_rows
 from fastclf._core.targets import check_weights
-from fastclf._core.workers import Workers
+from fastclf._core.workers import Workers, spans
 from fastclf._engines.dual.solver import OVERFLOW
 from fastclf._engines.pairwise.gram.base import Function, Gram
 from fastclf._engines.pairwise.gram.choice import densest_form, overall_variance, training_gram
@@ -30,15 +31,25 @@ def is_table(X: Any) -> bool:
     return array.ndim == 2 and array.dtype.kind in "biuf"
 
 
-def as_items(X: Any) -> Rows:
-    """The input of a callable kernel. Only its length and its `source` are of use."""
+class Items(Rows):
+    """The input of a callable kernel: samples of any kind, in `source`."""
+
+    def __init__(self, samples: Any, count: int) -> None:
+        super().__init__(np.empty((count, 0)))
+        self.source = samples
+
+    def batches(self, size: int) -> Iterator[tuple[slice, Rows]]:
+        for span in spans(len(self), size):
+            members = np.arange(span.start, span.stop)
+            yield span, Items(take_items(self.source, members), len(members))
+
+
+def as_items(X: Any) -> Items:
     if not (hasattr(X, "shape") or isinstance(X, list | tuple)) or getattr(X, "shape", 1) == ():
         raise ValueError(f"X must be an array or a list of samples, not {type(X).__name__}.")
     if not len(X):
         raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-    rows = Rows(np.empty((len(X), 0)))
-    rows.source = X
-    return rows
+    return Items(X, len(X))
 
 
 def checked_input(estimator: Any, X: Any, kernel: Any) -> Rows:

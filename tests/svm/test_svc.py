@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 
-from fastclf import SVC, SVR
+from fastclf import SVC, SVR, LaplacianSVC, RBFNetworkClassifier
 from svm_twins import assert_svc_optimal, dense, gram, overlapping
 
 
@@ -220,3 +220,31 @@ def test_an_altered_model_is_refused_at_load(name, alter):
     setattr(model, name, alter(getattr(model, name)))
     with pytest.raises(ValueError, match=r"damaged|malformed"):
         pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("cache_size", [200, 0.05])
+def test_rounding_in_balanced_weights_does_not_set_the_intercept(cache_size):
+    X, y = overlapping(300, 30)
+    for count in range(61, 300, 14):
+        model = SVC(C=1e-3, class_weight="balanced", cache_size=cache_size)
+        model.fit(X[:count], y[:count])
+        assert abs(model.intercept_[0]) < 0.1
+        assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("value", [None, "1", [1.0], np.nan])
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (SVC(), "_gamma"),
+        (SVR(), "_coef0"),
+        (SVC(kernel=lambda a, b: a @ b.T), "_degree"),
+        (RBFNetworkClassifier(5), "gamma_"),
+        (LaplacianSVC(), "_kernel"),
+    ],
+)
+def test_a_kernel_parameter_of_the_wrong_type_does_not_load(model, name, value):
+    state = model.fit(*overlapping(30)).__getstate__()
+    state[name] = ["rbf", value, 0.0, 3] if name == "_kernel" else value
+    with pytest.raises(ValueError, match=f"damaged: `{name}`"):
+        clone(model).__setstate__(state)

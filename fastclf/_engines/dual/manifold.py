@@ -45,10 +45,8 @@ class ExactSpace(Space):
         gram = gram_matrix(rows, rows, function, workers)
         self._bends, self._own = penalty @ gram, gram[labelled]
         refuse_overflow(np.abs(self._bends).max())
-        self._chosen, self._lifts = (
-            np.zeros(self._own.T.shape, order="F"),
-            dict[float, np.ndarray](),
-        )
+        self._lifts: dict[float, np.ndarray] = {}
+        self._chosen = np.zeros(self._own.T.shape, order="F")
         self._chosen[labelled, np.arange(len(labelled))] = 1
 
     def _lift(self, weight: float) -> np.ndarray:
@@ -92,10 +90,8 @@ class LandmarkSpace(Space):
         blocks = spans(size, max(16, _BLOCK_CELLS // count))
         with workers.progress(len(blocks) * len(chunks), "smoothing", "block"):
             for block in blocks:
-                pulls, rest = (
-                    penalty @ gram_matrix(rows, basis[block], function, workers),
-                    basis[block.start :],
-                )
+                pulls = penalty @ gram_matrix(rows, basis[block], function, workers)
+                rest = basis[block.start :]
                 for chunk in chunks:
                     values = gram_matrix(rows[chunk], rest, function, workers)
                     bends[block.start :, block] += values.T @ pulls[chunk]
