@@ -11,15 +11,19 @@ from sklearn.utils import check_random_state
 from fastclf._core.estimator import fits
 from fastclf._core.parameters import Rule, integer, number, one_of
 from fastclf._core.rows import Rows, query_rows, refuse_overflow
+from fastclf._core.sparse import moved
 from fastclf._core.workers import Workers
 from fastclf._engines.dual.manifold import (
+    WEIGHTS,
     ExactSpace,
     LandmarkSpace,
     Space,
     chosen_weight,
     margin_scale,
+    suits_exact_space,
 )
 from fastclf._engines.pairwise.gram.base import Function
+from fastclf._engines.pairwise.gram.choice import far_centre
 from fastclf._engines.pairwise.gram.expansion import Expansion, Mixture
 from fastclf._engines.pairwise.gram.units import gram_matrix
 from fastclf.semi_supervised._base import Partial
@@ -72,6 +76,7 @@ class LaplacianSVC(SemiSupervisedMachine):
     transduction_ : array of (rows,)
         The given labels, and the predictions for the other training rows.
     basis_ : the rows of the expansion
+        For the linear kernel, rows far from the origin are moved near to it.
     dual_coef_, intercept_ : arrays of (pairs of classes, rows of the basis) and (pairs,)
         A positive margin votes for the pair's lower class.
     C_, graph_weight_ : float
@@ -158,7 +163,8 @@ class LaplacianSVC(SemiSupervisedMachine):
         rows, codes = partial.rows, partial.codes[partial.labelled]
         penalty = self._penalty(rows)
         space: Space
-        if len(partial.codes) <= self.max_basis:
+        heaviest = max(WEIGHTS) if self.graph_weight == "auto" else self.graph_weight
+        if len(partial.codes) <= self.max_basis and suits_exact_space(rows, function, heaviest):
             space = ExactSpace(rows, partial.labelled, penalty, function, workers)
         else:
             space = LandmarkSpace(rows, partial.labelled, self.basis_, penalty, function, workers)
@@ -178,8 +184,10 @@ class LaplacianSVC(SemiSupervisedMachine):
         """y holds `unlabelled` for each row that has no label."""
         partial, workers = self._partial(X, y), self._workers()
         function = self._function(partial, "scale" if self.gamma == "graph" else self.gamma)
+        rest, centre = Rows(partial.rows[partial.unlabelled], checked=True), None
         if function.name == "linear":  # whose expansions assume coefficients that sum to 0
-            function = Function("poly")
+            function, centre = Function("poly"), far_centre(partial.rows)
+            partial = partial._replace(rows=moved(partial.rows, centre))
         if self.graph_weight:
             self.basis_ = partial.rows[self._landmarks(partial)]
             function = self._narrowed(function, self.basis_)
@@ -189,8 +197,9 @@ class LaplacianSVC(SemiSupervisedMachine):
             support, own = self._solve(rows, function, partial.codes[partial.labelled], 1)
             self.basis_, coef, self.graph_weight_ = rows[support], own.toarray(), 0.0
         self.dual_coef_, self._kernel = np.ascontiguousarray(coef), [*function]
+        if centre is not None:
+            self.intercept_ -= self.dual_coef_ @ (self.basis_ @ centre)
         self._derived = self._derive()
-        rest = Rows(partial.rows[partial.unlabelled], checked=True)
         self._transduce(partial, self._answer(rest, winners) if len(rest) else partial.unlabelled)
         return self
 

@@ -174,3 +174,25 @@ def test_an_empty_cell_is_no_label(kind, few, tmp_path):
     assert_array_equal(
         fastclf.load(tmp_path / "m").predict(path) == "1", kind().fit(X, y).predict(X)
     )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_laplacian_svc_ignores_an_offset(few, form, kernel):
+    X, y = few
+    near, far = (
+        LaplacianSVC(kernel=kernel, graph_weight=10.0, tol=1e-6)
+        .fit(rows, y)
+        .decision_function(rows)
+        for rows in (form(X), form(X + 1e7))
+    )
+    assert_allclose(far, near, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{"kernel": "linear"}, {"kernel": "poly", "gamma": 1}])
+def test_laplacian_svc_with_large_gram_values(options):
+    X, y = load_digits(return_X_y=True)
+    X, y = X[:400] * 1e4, y[:400]
+    model = LaplacianSVC(graph_weight=1e6, degree=2, **options).fit(X, hidden(y, 4))
+    assert model.score(X, y) > 0.8

@@ -18,6 +18,7 @@ WEIGHTS = 1e6, 1e4, 1e2, 1.0, 1e-2
 _RIDGE = 0.1
 _BLOCK_CELLS, _CHUNK_CELLS = 1 << 24, 1 << 22
 _LEAST_EIGENVALUE = 1e-11  # of the largest
+_LARGEST_EXACT = 1e13  # weight times Gram value; beyond it, rounding hides the I in I + L K
 
 
 class Space:
@@ -68,6 +69,15 @@ class ExactSpace(Space):
 
     def lifted(self, weight: float, support: np.ndarray, coef: Any) -> np.ndarray:
         return np.asarray(coef @ self._lift(weight)[:, support].T)
+
+
+def suits_exact_space(rows: Any, function: Function, weight: float) -> bool:
+    """If not, a `LandmarkSpace` on all rows is the same space, in axes that rounding spares."""
+    if function.name == "rbf":
+        return True
+    with np.errstate(over="ignore"):
+        products = function.gamma * (rows.astype(np.float64) ** 2).sum(axis=1).max()
+        return bool(weight * (products + function.coef0) ** function.degree < _LARGEST_EXACT)
 
 
 class LandmarkSpace(Space):

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastclf._core.sparse import moved
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import Function
+from fastclf._engines.pairwise.gram.choice import far_centre
 from fastclf._engines.pairwise.gram.dense import DenseGram
 from fastclf._engines.pairwise.gram.others import SparseGram
 
@@ -14,6 +16,9 @@ from fastclf._engines.pairwise.gram.others import SparseGram
 def gram_matrix(rows: Any, centres: Any, function: Function, workers: Workers) -> np.ndarray:
     """In float64. Sparse centres need sparse rows."""
     count, width = rows.shape[0], centres.shape[0]
+    if function.of_gaps and sp.issparse(rows):  # their distances come from products, which cancel
+        origin = far_centre(rows)
+        rows, centres = moved(rows, origin), moved(centres, origin)
     down, across = (
         SparseGram(sp.csr_array(side), function)
         if sp.issparse(rows)
