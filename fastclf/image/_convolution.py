@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
@@ -91,6 +92,8 @@ class ConvFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckedSta
         """One image a row, and an image's (H, W, C)."""
         if self.image_shape is not None:
             return X, (*map(int, self.image_shape), 1)[:3]
+        if sp.issparse(X):
+            raise TypeError("Sparse data was passed for X, but images must be a dense array.")
         images = np.asanyarray(X)
         if images.ndim not in (3, 4):
             raise ValueError(

@@ -29,6 +29,10 @@ def _unmarked(y: Any, marker: Any) -> tuple[Any, np.ndarray]:
     labels = np.array(y, object) if as_given else np.asarray(y)
     if labels.ndim == 0:
         return y, np.empty(0, bool)
+    if labels.dtype.kind == "f" and not is_missing(marker) and np.isnan(labels).any():
+        raise ValueError(
+            "Input y contains NaN. If that marks the rows without a label, pass unlabelled=None."
+        )
     if is_missing(marker):
         is_marked = np.vectorize(is_missing, [bool])(labels)
     elif labels.dtype.kind == "O":

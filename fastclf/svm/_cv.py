@@ -264,4 +264,12 @@ class _Search:
         if by_accuracy:
             return [weights[model.predict(X) == truth].sum() / weights.sum() for model in models]
         extra = {} if np.ptp(self._sample_weights) < 1e-12 else {"sample_weight": weights}
-        return [get_scorer(self._model.scoring)(model, X, truth, **extra) for model in models]
+        try:
+            return [get_scorer(self._model.scoring)(model, X, truth, **extra) for model in models]
+        except AttributeError as error:
+            if "predict_proba" not in str(error):
+                raise
+            raise ValueError(
+                "SVCCV scores by `predict` or `decision_function`, but `scoring` needs "
+                "probabilities. Use GridSearchCV on SVC(probability=True) for that."
+            ) from error

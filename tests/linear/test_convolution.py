@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits
 from sklearn.pipeline import make_pipeline
@@ -59,3 +60,9 @@ def test_cifar(cifar):
     X, y, Q, truth = cifar
     model = make_pipeline(ConvFeatures(random_state=0), LogisticRegression())
     assert model.fit(X.reshape(-1, 32, 32, 3), y).score(Q.reshape(-1, 32, 32, 3), truth) >= 0.7
+
+
+@pytest.mark.parametrize("shape", [None, (8, 8)])
+def test_sparse_images_are_refused(shape):
+    with pytest.raises(TypeError, match="Sparse data"):
+        ConvFeatures(image_shape=shape).fit(sp.eye_array(64, format="csr"))

@@ -106,6 +106,8 @@ def test_bad_searches():
     X, y = overlapping(60)
     with pytest.raises(ValueError, match="more than one class"):
         SVCCV(cv=[(np.flatnonzero(y), np.arange(9))]).fit(X, y)
+    with pytest.raises(ValueError, match="needs probabilities"):
+        SVCCV(scoring="neg_log_loss", probability=True).fit(X, y)
     with pytest.raises(ValueError, match="Cs"):
         SVCCV([]).fit(X, y)
     with pytest.warns(ConvergenceWarning) as caught:

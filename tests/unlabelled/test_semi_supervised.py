@@ -196,3 +196,10 @@ def test_laplacian_svc_with_large_gram_values(options):
     X, y = X[:400] * 1e4, y[:400]
     model = LaplacianSVC(graph_weight=1e6, degree=2, **options).fit(X, hidden(y, 4))
     assert model.score(X, y) > 0.8
+
+
+@KINDS
+def test_nan_labels_name_the_marker_to_use(few, kind):
+    X, y = few
+    with pytest.raises(ValueError, match="unlabelled=None"):
+        kind().fit(X, np.where(y < 0, np.nan, y))
