@@ -18,6 +18,7 @@ WEIGHTS = 1e6, 1e4, 1e2, 1.0, 1e-2
 _RIDGE = 0.1
 _BLOCK_CELLS, _CHUNK_CELLS = 1 << 24, 1 << 22
 _LEAST_EIGENVALUE = 1e-11  # of the largest
+_LARGEST_EXACT = 1e13  # weight times Gram value; beyond it, rounding hides the I in I + L K
 
 
 class Space:
@@ -45,10 +46,8 @@ class ExactSpace(Space):
         gram = gram_matrix(rows, rows, function, workers)
         self._bends, self._own = penalty @ gram, gram[labelled]
         refuse_overflow(np.abs(self._bends).max())
-        self._chosen, self._lifts = (
-            np.zeros(self._own.T.shape, order="F"),
-            dict[float, np.ndarray](),
-        )
+        self._lifts: dict[float, np.ndarray] = {}
+        self._chosen = np.zeros(self._own.T.shape, order="F")
         self._chosen[labelled, np.arange(len(labelled))] = 1
 
     def _lift(self, weight: float) -> np.ndarray:
@@ -72,6 +71,15 @@ class ExactSpace(Space):
         return np.asarray(coef @ self._lift(weight)[:, support].T)
 
 
+def suits_exact_space(rows: Any, function: Function, weight: float) -> bool:
+    """If not, a `LandmarkSpace` on all rows is the same space, in axes that rounding spares."""
+    if function.name == "rbf":
+        return True
+    with np.errstate(over="ignore"):
+        products = function.gamma * (rows.astype(np.float64) ** 2).sum(axis=1).max()
+        return bool(weight * (products + function.coef0) ** function.degree < _LARGEST_EXACT)
+
+
 class LandmarkSpace(Space):
     """Expansions on `basis` alone, under the penalty of all rows, made a block at a time.
 
@@ -92,10 +100,8 @@ class LandmarkSpace(Space):
         blocks = spans(size, max(16, _BLOCK_CELLS // count))
         with workers.progress(len(blocks) * len(chunks), "smoothing", "block"):
             for block in blocks:
-                pulls, rest = (
-                    penalty @ gram_matrix(rows, basis[block], function, workers),
-                    basis[block.start :],
-                )
+                pulls = penalty @ gram_matrix(rows, basis[block], function, workers)
+                rest = basis[block.start :]
                 for chunk in chunks:
                     values = gram_matrix(rows[chunk], rest, function, workers)
                     bends[block.start :, block] += values.T @ pulls[chunk]
