@@ -242,9 +242,11 @@ def fit_linear(
     watcher: Watcher | None = None,
 ) -> LinearFit:
     """Minimise the loss, whose weights sum to 1, plus the penalty."""
+    classes, worst_start = max(2, loss.outputs) if loss.kind == SOFTMAX else 2, np.inf
     if start is None and not watcher and goal[1] > _ROUGH_GOAL[1]:
         start = _head_start(rows, loss, penalty, has_intercept, workers)
-    classes = max(2, loss.outputs) if loss.kind == SOFTMAX else 2
+        if start:  # The sample may have missed huge values. This is at least the loss at 0.
+            worst_start = np.log(classes) * (1 if loss.kind == SOFTMAX else loss.outputs)
     curvature = _TYPICAL_SHARE * (1.0 if loss.kind == SQUARED else (classes - 1) / classes**2)
     design = design_for(rows)(rows, loss, has_intercept, curvature, penalty.ridge, workers)
     table = np.zeros(design.shape) if start is None else design.table_of(*start)
@@ -255,10 +257,10 @@ def fit_linear(
         return _by_coordinates(design, penalty.lasso, table, goal, workers)
 
     def descend(table: np.ndarray, steps: int) -> LinearFit:
-        if penalty.lasso or penalty.is_positive:
-            return _LassoObjective(design, workers, watcher, penalty).solve(table, (tol, steps))
         objective = _SampledObjective(design, workers, watcher)
-        objective.is_warm = bool(table.any())
+        if penalty.lasso or penalty.is_positive:
+            objective = _LassoObjective(design, workers, watcher, penalty)
+        objective.is_warm, objective.worst_start = bool(table.any()), worst_start
         return objective.solve(table, (tol, steps))
 
     (tol, max_iter), used = goal, 0

@@ -170,7 +170,7 @@ def outputs_of(
     return np.concatenate(workers.map(run, spans(rows.shape[0], 4 * room), seconds))
 
 
-class _WholeLoss(Objective):
+class WholeLoss(Objective):
     """The loss of all rows, whose weights sum to 1, plus the L2 penalty. It takes float64."""
 
     def __init__(self, trainer: Trainer, loss: Loss, ridge: float) -> None:
@@ -206,6 +206,6 @@ def fit_whole(
     """L-BFGS on all rows at once. `goal` is (tol, max_iter)."""
     room, total = min(_WHOLE_BATCH_ROOM, rows.shape[0]), loss.weights.sum()
     trainer = Trainer(rows, start.units, activation, room, float, workers)
-    objective = _WholeLoss(trainer, loss._replace(weights=loss.weights / total), alpha / total)
+    objective = WholeLoss(trainer, loss._replace(weights=loss.weights / total), alpha / total)
     found = minimise(objective, trainer.packed(start), *goal, workers)
     return trainer.unpacked(found.x, start.dtype), found

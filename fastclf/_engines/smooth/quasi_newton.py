@@ -29,6 +29,7 @@ class Objective:
     lasso = NO_LASSO
     is_positive = False  # whether variables with a `lasso` may not fall below 0
     is_preconditioned = False
+    worst_start = math.inf  # a start with a higher value gives way to 0
 
     def evaluate(self, x: np.ndarray, gradient: np.ndarray) -> float:
         """The smooth part's value. Its gradient is written too."""
@@ -70,6 +71,9 @@ class _Descent:
         self._sums, self._gain = np.empty((len(self._spans), 2, room)), 1.0
         self.x, (self._gradient, self._trial, self._next, self._direction) = x, np.empty((4, size))
         self.value = objective.evaluate(x, self._gradient)
+        if self.value > objective.worst_start:
+            x.fill(0)
+            self.value = objective.evaluate(x, self._gradient)
         self._has_lasso = len(objective.lasso) > 0
         self._least_promise, self._idle = math.inf, 0  # of the faint steps
         self._slopes, self._free = self._gradient, None
