@@ -353,7 +353,7 @@ def try_centres(
     `known` is those and the rows' weights. `gaps` holds estimates, and gets the new distances;
     `totals` gets their weighted sums.
     """
-    (first, stop), unit = span, 1 / (points.scales[0] * points.scales[0])
+    (first, stop), unit = span, np.float64(points.scales[0]) ** -2
     closest, weights = known[0][first:stop], known[1][first:stop]
     for c in range(len(totals)):
         own, total, doubts = gaps[c][first:stop], 0.0, 0

@@ -71,6 +71,12 @@ def sum_within(metric: Metric, squared: bool, distance: float) -> float:
     return far * far + 1e-300 if squared else far
 
 
+@inlined
+def plus_gap(norm: float, total: float, gap: float) -> float:
+    """One step of a sum in the norm 1, 2 or inf, for a gap that is not negative."""
+    return total + gap * gap if norm == 2 else total + gap if norm == 1 else larger(total, gap)
+
+
 def _summed(update: Callable[..., Value], largest: bool = False) -> Any:
     """A function of two 1-D arrays, and any more of `update`'s arguments, that sums over them."""
 
@@ -140,6 +146,13 @@ def cosine_distance(product: float, squares: float) -> float:
     return smaller(larger(1.0 - product / math.sqrt(squares), 0.0), 2.0)
 
 
+@inlined
+def _by_lane(step: int, length: int) -> int:
+    """Features lane after lane: an order that the gaps of sparse rows do not change."""
+    depth = length // LANES
+    return step % depth * LANES + step // depth if step < depth * LANES else step
+
+
 @subroutine
 def _rescaled_cosine(a: np.ndarray, b: np.ndarray) -> float:
     a_unit = b_unit = product = a_squares = b_squares = 0.0
@@ -148,7 +161,8 @@ def _rescaled_cosine(a: np.ndarray, b: np.ndarray) -> float:
         b_unit = larger(b_unit, abs(np.float64(b[j])))
     if a_unit == 0 or b_unit == 0:
         return 1.0
-    for j in range(len(a)):
+    for step in range(len(a)):
+        j = _by_lane(step, len(a))
         u, v = a[j] / a_unit, b[j] / b_unit
         product, a_squares, b_squares = product + u * v, a_squares + u * u, b_squares + v * v
     return cosine_distance(product, a_squares * b_squares)
@@ -160,7 +174,8 @@ def _rescaled_norm(a: np.ndarray, b: np.ndarray, p: float) -> float:
     unit, total = _largest_gap(a, b), 0.0
     if not 0 < unit < np.inf:
         return unit
-    for j in range(len(a)):
+    for step in range(len(a)):
+        j = _by_lane(step, len(a))
         total += (abs(np.float64(a[j]) - np.float64(b[j])) / unit) ** p
     return unit * total ** (1 / p)
 
@@ -182,7 +197,8 @@ def _minkowski(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:
     if p <= _LARGEST_MULTIPLIED_POWER and 2 * p == np.int64(2 * p):
         total = _powers(a, b, np.int64(2 * p))
     else:
-        for j in range(len(a)):
+        for step in range(len(a)):
+            j = _by_lane(step, len(a))
             total += abs(np.float64(a[j]) - np.float64(b[j])) ** p
     return total ** (1 / p) if SMALLEST_SUM < total < LARGEST_SUM else _rescaled_norm(a, b, p)
 

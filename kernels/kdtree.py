@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.distances import Metric, distance, from_sum, sum_within
+from fastclf.kernels.distances import Metric, distance, from_sum, plus_gap, sum_within
 from fastclf.kernels.jit import inlined, kernel
 from fastclf.kernels.ordering import is_after
 from fastclf.kernels.tiles import add_gap, add_squared_gap, keep_largest_gap
@@ -174,11 +174,6 @@ def _within(emit: Emitter, kinds: Any, sums: Value, limit: Value) -> Value:
     return emit.ir.zext(emit.ir.bitcast(passing, ir.IntType(LEAF_LANES)), I64)
 
 
-@inlined
-def _add(norm: float, total: float, gap: float) -> float:
-    return total + gap * gap if norm == 2 else total + gap if norm == 1 else larger(total, gap)
-
-
 class Walk(NamedTuple):
     metric: Metric
     norm: float  # 1, 2 or inf: the filter's
@@ -214,7 +209,7 @@ def search_tree(
             box = tree.boxes[np.uint64(node)]
             for j in range(len(own)):
                 gap = larger(larger(box[0, j] - own[j], own[j] - box[1, j]), 0.0)
-                bound = _add(norm, bound, gap)
+                bound = plus_gap(norm, bound, gap)
                 one_point &= box[0, j] == box[1, j]
             budget -= LEAF_LANES
             if bound > limit:
@@ -224,7 +219,7 @@ def search_tree(
                 gap = own[tree.split_features[inner]] - tree.split_values[inner]
                 node = 2 * node + (gap > 0)
                 walk.nodes[np.uint64(depth)] = node ^ 1
-                walk.bounds[np.uint64(depth)] = _add(norm, 0.0, abs(gap))
+                walk.bounds[np.uint64(depth)] = plus_gap(norm, 0.0, abs(gap))
                 depth += 1
             first, stop = tree.spans[node, 0], tree.spans[node, 1]
             while first < stop:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf.kernels.exponential import exp_all
 from fastclf.kernels.jit import kernel
-from fastclf.kernels.matmul import flipped_times, stage_rows, times
+from fastclf.kernels.matmul import dots, flipped_times, stage_rows, times
 from fastclf.kernels.vectors import larger, smaller
 
 SOFTMAX, SIGMOID, SQUARED = range(3)
@@ -118,6 +118,7 @@ class Block(NamedTuple):
     staged: np.ndarray
     scores: np.ndarray
     spare: np.ndarray
+    is_turned: bool  # whether the table and its gradient are (output, padded feature and constant)
 
 
 @kernel
@@ -135,18 +136,22 @@ def dense_pass(
 
     `out` is (every row's slopes, the gradient). Each row is read from memory once for both.
     """
-    (staged, scores, spare), (slopes, gradient), total = block, out, 0.0
+    (staged, scores, spare, is_turned), (slopes, gradient), total = block, out, 0.0
     for top in range(0, len(members), len(staged)):
         if stop[0]:
             break
         part = members[top : smaller(top + len(staged), len(members))]
         own = scores[: len(part)]
         stage_rows(rows, part, frame[0], frame[1], staged)
-        times(staged, table, own)
+        if is_turned:
+            dots(staged, len(part), table, scores)
+        else:
+            times(staged, table, own)
         total += to_slopes(loss, part, own, spare)
         for k in range(len(part)):
             kept = slopes[np.uint64(part[k])]
             for c in range(len(kept)):
                 kept[c] = own[k, c]
-        flipped_times(staged, 0, own, gradient, top > 0)
+        left, right = (scores, staged[: len(part)]) if is_turned else (staged, own)
+        flipped_times(left, 0, right, gradient, top > 0)
     return total

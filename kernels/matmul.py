@@ -12,10 +12,11 @@ from numba import types
 
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.jit import inlined, kernel
-from fastclf.kernels.vectors import I64, Emitter, Value, emitted
+from fastclf.kernels.vectors import I64, Emitter, Value, emitted, smaller
 
 VECTOR_BYTES = PATH.bits // 8
 FLIPPED, ADDING = 1, 2
+DOT_ROWS, _DOT_DEPTH = 4, 1024
 _PANEL_BYTES = 16 << 10  # of the right operand, which should stay in the L1 cache
 
 
@@ -104,6 +105,52 @@ def multiply(a: np.ndarray, first: int, b: np.ndarray, out: np.ndarray, mode: in
     type, `b` has a row at least, and a row of `out` is whole vectors.
     """
     _multiply(a, first, b, out, mode)
+
+
+@emitted(types.void)
+def _add_dots(emit: Emitter, kinds: Any, a: Value, b: Value, span: Value, out: Value) -> None:
+    build, element = emit.ir, emit.context.get_data_type(kinds[3].dtype)
+    vector = ir.VectorType(element, PATH.bits // kinds[3].dtype.bitwidth)
+    top, start, stop = (build.extract_value(span, field) for field in range(3))
+    rows = [build.add(top, I64(r)) for r in range(DOT_ROWS)]
+
+    def tile(first: Value, lines: int) -> list[Value]:
+        columns = [build.add(first, I64(c)) for c in range(lines)]
+
+        def step(j: Value, sums: list[Value]) -> list[Value]:
+            parts = [emit.load(emit.address(kinds[1], b, c), j, vector) for c in columns]
+            values, before = (
+                (emit.load(emit.address(kinds[0], a, r), j, vector) for r in rows),
+                iter(sums),
+            )
+            return [emit.math("fmuladd", x, part, next(before)) for x in values for part in parts]
+
+        cells = [emit.address(kinds[3], out, r, c) for r in rows for c in columns]
+        totals = emit.fold(start, stop, vector.count, [vector(None)] * len(cells), step)
+        for at, total in zip(cells, totals, strict=True):
+            emit.store(at, 0, build.fadd(emit.load(at, 0, element), emit.halve(total, build.fadd)))
+        return []
+
+    done, count = I64(0), emit.length(kinds[1], b)
+    for lines in range(PATH.tile_vectors + 1, 0, -1):
+        whole = build.sub(count, build.srem(build.sub(count, done), I64(lines)))
+        emit.fold(done, whole, lines, [], lambda first, _, lines=lines: tile(first, lines))  # type: ignore[misc]
+        done = whole
+
+
+@kernel
+def dots(a: np.ndarray, count: int, b: np.ndarray, out: np.ndarray) -> None:
+    """out[:count, : len(b)] = a[:count, : b.shape[1]] @ b.T, with lanes along the rows of both.
+
+    For a `b` of too few rows to fill vectors. Those are whole vectors long, and `a` and `out`
+    have `count` rounded up to DOT_ROWS.
+    """
+    for top in range(0, count, DOT_ROWS):
+        for row in range(top, top + DOT_ROWS):
+            for c in range(len(b)):
+                out[row, c] = 0
+        for start in range(0, b.shape[1], _DOT_DEPTH):
+            _add_dots(a, b, (top, start, smaller(start + _DOT_DEPTH, b.shape[1])), out)
 
 
 @inlined

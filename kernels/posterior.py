@@ -31,6 +31,15 @@ def best_classes(scores: np.ndarray, fallback: np.ndarray, out: np.ndarray) -> N
 
 
 @kernel
+def share_odds(log_odds: np.ndarray, out: np.ndarray) -> None:
+    """As `normalise` on the scores (0, log odds), in vectors. `out` is flat."""
+    for i in range(len(log_odds)):
+        odds, wins = exp(larger(-abs(log_odds[i]), -np.inf)), log_odds[i] > 0
+        high, low = 1 / (1 + odds), odds / (1 + odds)
+        out[2 * i], out[2 * i + 1] = low if wins else high, high if wins else low
+
+
+@kernel
 def normalise(
     scores: np.ndarray, fallback: np.ndarray, as_log: bool, cells: tuple[np.ndarray, np.ndarray]
 ) -> None:

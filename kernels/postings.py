@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.distances import LANES, Metric, distance, sum_within
+from fastclf.kernels.distances import LANES, Metric, distance, from_sum, plus_gap, sum_within
 from fastclf.kernels.jit import inlined, kernel, subroutine
 from fastclf.kernels.ordering import about_the_kth
 from fastclf.kernels.topk import Best, Groups, is_hidden, offer, tighten
 from fastclf.kernels.vectors import larger, smaller
+
+_FEWEST_CROWDED, _ALL_ROWS_GAIN = 64, 8
 
 
 class Lines(NamedTuple):
@@ -124,6 +126,54 @@ def fill_sparse_distances(pairs: Pairs, first: int, out: np.ndarray, stop: np.nd
                 out[i, row] = _measure(pairs, first + i, row)
 
 
+class Columns(NamedTuple):
+    """What measuring a query against all rows at once takes."""
+
+    postings: Lines  # with a line for each feature
+    norm: float
+    sums: np.ndarray  # (LANES + 1, row) scratch; no rows where this way is closed
+    query: np.ndarray  # (feature,) zeros
+
+
+@inlined
+def _add_feature(columns: Columns, feature: int, sums: np.ndarray) -> None:
+    (starts, indices, values), own, norm = columns.postings, columns.query[feature], columns.norm
+    span, theirs = slice(starts[feature], starts[feature + 1]), columns.sums[LANES]
+    rows, stored = indices[span], values[span]
+    if own == 0:
+        for j in range(len(rows)):
+            sums[np.uint32(rows[j])] = plus_gap(norm, sums[np.uint32(rows[j])], abs(stored[j]))
+        return
+    for j in range(len(rows)):
+        theirs[np.uint32(rows[j])] = stored[j]
+    for row in range(len(sums)):
+        sums[row], theirs[row] = plus_gap(norm, sums[row], abs(own - theirs[row])), 0.0
+
+
+@subroutine
+def _sum_all_gaps(columns: Columns, queries: Lines, query: int) -> None:
+    """Fill columns.sums[0], in the order of `distance`."""
+    sums, whole = columns.sums, len(columns.query) & -LANES
+    for at in range(queries.starts[query], queries.starts[query + 1]):
+        columns.query[queries.indices[at]] = queries.values[at]
+    for lane in range(LANES, -1, -1):
+        for row in range(sums.shape[1]):
+            sums[lane, row] = 0.0
+        for feature in range(lane, whole * (lane < LANES), LANES):
+            _add_feature(columns, feature, sums[lane])
+    half = LANES // 2
+    while half:
+        for lane in range(half):
+            low, high = sums[lane], sums[lane + half]
+            for row in range(len(low)):
+                low[row] = plus_gap(larger(columns.norm - 1, 1.0), low[row], high[row])
+        half //= 2
+    for feature in range(whole, len(columns.query)):
+        _add_feature(columns, feature, sums[0])
+    for at in range(queries.starts[query], queries.starts[query + 1]):
+        columns.query[queries.indices[at]] = 0.0
+
+
 class Sizes(NamedTuple):
     """The rows' sums of squares or magnitudes, less room for rounding. NaN passes the filter."""
 
@@ -138,6 +188,7 @@ class Sizes(NamedTuple):
 def offer_overlaps(
     pairs: Pairs,
     sizes: Sizes,
+    columns: Columns,
     first: int,
     overlaps: np.ndarray,
     groups: Groups,
@@ -156,8 +207,10 @@ def offer_overlaps(
                 for i in range(len(part)):
                     bounds[i] = smaller(own + of_row[i] - 2 * part[i], bounds[i])
             cutoff = about_the_kth(bounds[:piles], best.k + len(groups.of_row[:1]))
+        has_all = False
         for is_late in (False, True):
             tighten(best, query)
+            measured = 0
             highest = np.inf if is_late else cutoff
             highest = smaller(
                 sum_within(pairs.metric, sizes.squared, best.farthest[query]), highest
@@ -169,6 +222,15 @@ def offer_overlaps(
                 if stop[0]:
                     return
                 apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
-                offer(best, query, 1.0 if apart else _measure(pairs, query, row), row)
+                measured += 1
+                # At this rate, would the rest cost more one by one than all do at once?
+                is_crowded = measured * (len(shared) - row) * _ALL_ROWS_GAIN > len(shared) * row
+                if not has_all and measured > _FEWEST_CROWDED and is_crowded and columns.sums.size:
+                    _sum_all_gaps(columns, pairs.queries, query)
+                    has_all = True
+                found = from_sum(pairs.metric, columns.sums[0, row]) if has_all else np.nan
+                if math.isnan(found):
+                    found = 1.0 if apart else _measure(pairs, query, row)
+                offer(best, query, found, row)
                 limit = sum_within(pairs.metric, sizes.squared, best.farthest[query])
                 highest = smaller(highest, limit)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.workers import Workers, spans
-from fastclf.kernels.posterior import best_classes, normalise
+from fastclf.kernels.posterior import best_classes, normalise, share_odds
 
 _PIECE_SECONDS = 4e-4
 _PIECE_SCORES = 1 << 15
@@ -90,6 +90,10 @@ def logarithm(values: Any) -> np.ndarray:
 
 def posteriors(scores: np.ndarray, as_log: bool = False) -> np.ndarray:
     """The softmax of scores, which it overwrites. One column is the log odds of two classes."""
+    if scores.shape[1] == 1 and not as_log:
+        out = np.empty((len(scores), 2))
+        share_odds(np.ascontiguousarray(scores[:, 0], np.float64), out.reshape(-1))
+        return out
     if scores.shape[1] == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     scores = np.ascontiguousarray(scores, np.float64)

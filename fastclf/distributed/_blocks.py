@@ -1,5 +1,6 @@
 """A model on each block of rows."""
 
+import uuid
 from typing import Any
 
 import dask
@@ -23,15 +24,27 @@ def _answer(rows: Any, model: Any, method: str, empty: Any) -> Any:
 
 def _lazily(model: Any, X: Any, method: str) -> Any:
     model = load(model) if is_path(model) else model
-    is_model, blocks = isinstance(model, Model), blocks_of(X)
+    is_model = isinstance(model, Model)
     classes = model.classes_ if is_model else classes_of(model)
     getattr(model.estimator if is_model else model, method)  # fails here, not on a worker
     empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
-    own, answer = shared(model), dask.delayed(_answer)
-    if isinstance(X, da.Array):
-        return stacked(
-            [answer(block, own, method, empty) for block in blocks], X, empty.shape[1:], empty.dtype
+    own = shared(model)
+    if isinstance(X, da.Array) and X.ndim == 2:
+        return da.blockwise(
+            _answer,
+            "ik"[: empty.ndim],
+            *(X.rechunk({1: -1}), "ij", own, None),
+            name=f"{method}-{uuid.uuid4().hex}",
+            new_axes={"k": len(classes)} if empty.ndim == 2 else None,
+            concatenate=True,
+            meta=empty,
+            method=method,
+            empty=empty,
         )
+    blocks, answer = blocks_of(X), dask.delayed(_answer)
+    if isinstance(X, da.Array):
+        parts = [answer(block, own, method, empty) for block in blocks]
+        return stacked(parts, X, empty.shape[1:], empty.dtype)
     import dask.dataframe as dd
     import pandas as pd
 

@@ -259,3 +259,16 @@ class TestWeightsSetByHand:
         X[-1, -1] = value
         with pytest.raises(ValueError, match=word):
             by_hand(coef_=np.zeros((3, 20))).predict(X)
+
+
+def test_a_head_start_that_missed_huge_values_is_dropped(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, kept = rng.normal(size=(50_000, 2)), sample_rows(np.arange(50_000), 50_000 // 16)
+    y = X[:, 0] + rng.normal(size=len(X)) > 0
+    outlier = np.setdiff1d(np.flatnonzero(~y), kept)[0]
+    X[outlier, 0] = 1e7
+    model = LogisticRegression().fit(X, y)
+    monkeypatch.setattr(linear, "_head_start", lambda *_: None)
+    cold = LogisticRegression().fit(X, y)
+    assert model.n_iter_ == cold.n_iter_
+    assert_allclose(model.coef_, cold.coef_)

@@ -66,3 +66,12 @@ def test_the_cosine_of_a_row_of_zeros():
     np.testing.assert_array_equal(
         pairwise_distances(np.zeros((2, 3)), metric="cosine"), 1 - np.eye(2)
     )
+
+
+@pytest.mark.parametrize("tiny_side", [0, 1])
+def test_gaps_too_small_to_square_among_many_copies(tiny_side):
+    sides = np.ones((2, 300, 20))
+    sides[:, :, 0] = 0
+    sides[tiny_side, 7, 0] = 1e-200
+    expected = np.abs(sides[0, :, :1] - sides[1, :, 0])
+    np.testing.assert_allclose(pairwise_distances(*sides), expected, rtol=1e-15)

@@ -61,6 +61,23 @@ def test_sparse_rows(metric, rows, k, seed):
     assert_exact_in_radius(model, X, Q, k, metric)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("width", [9, 64, 203])
+@pytest.mark.parametrize("scale", [1, 1e-170])
+def test_sparse_rows_that_are_mostly_wanted(metric, width, scale, monkeypatch):
+    """They are measured all at once, unless their squares vanish."""
+    monkeypatch.setattr(choice, "dense_if_faster", lambda rows, _: rows)
+    X, Q = np.split(
+        scale * twins.KINDS["mostly zeros"](np.random.default_rng(9), (620, width)), [600]
+    )
+    sparse, dense = (
+        NearestNeighbors(metric=metric).fit(form(X)) for form in (sp.csr_array, np.array)
+    )
+    np.testing.assert_array_equal(sparse.kneighbors(Q, 400), dense.kneighbors(Q, 400))
+    if scale == 1:
+        assert_exact_in_radius(sparse, X, Q, 550, metric)
+
+
 @pytest.mark.parametrize("p", [0.5, 1.5, 2.7, 3, 20])
 @pytest.mark.parametrize("width", [3, 40])
 def test_minkowski(p, width):

@@ -10,6 +10,7 @@ from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.tables import FEWEST_TILED, table_for
 
 _BLOCK_VALUES = 1 << 19  # of the packed side
+_FEWEST_PACKED = 256  # rows, which share the cost of staging each row of the other side
 _TABLE_CELLS = 1 << 16
 _MIRRORED_FROM = 48  # features; narrower rows are measured faster than a block is transposed
 
@@ -24,7 +25,11 @@ def distance_matrix(down: Rows, across: Rows, measure: Measure, workers: Workers
     reading = 1e-9 if min(out.shape) >= FEWEST_TILED else 2e-10  # tiles need rows packed
     seconds = out.size * (2e-9 + terms * 2e-11) + (len(down) + len(across)) * terms * reading
     threads = workers.threads_for(seconds)
-    columns = 1 << 15 if across.is_sparse else min(max(64, _BLOCK_VALUES // width // 4), 2048)
+    columns = (
+        1 << 15
+        if across.is_sparse
+        else min(max(_FEWEST_PACKED if width < 1 << 13 else 64, _BLOCK_VALUES // width // 4), 2048)
+    )
     columns = min(round_up(columns, 64), len(across))
     rows = max(1, _TABLE_CELLS // columns)
     if not across.is_sparse:

@@ -37,9 +37,14 @@ class SparseIndex(Index):
         own = queries.sizes * (1 - (queries.longest + self._rows.longest + 8) * 2.0**-50)
         kind = measure.norm == 2, measure.name == "cosine"
         sizes = Sizes(own, self._row_sizes, *kind, np.empty(self.count))
-        renumbered = self._postings.renumbered(queries.seen)
+        renumbered, columns = (
+            self._postings.renumbered(queries.seen),
+            self._postings.columns(measure),
+        )
         for span in spans(len(own), max(1, _TABLE_CELLS // self.count)):
             if stop[0]:
                 return
             overlaps = self._postings.overlaps(renumbered, span, gaps=measure.norm == 1)
-            offer_overlaps(pairs, sizes, span.start, overlaps, request.groups, request.best, stop)
+            offer_overlaps(
+                pairs, sizes, columns, span.start, overlaps, request.groups, request.best, stop
+            )

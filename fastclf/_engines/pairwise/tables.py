@@ -20,6 +20,7 @@ from fastclf.kernels.postings import fill_sparse_distances
 from fastclf.kernels.tiles import CODE_ZERO, Panels
 
 FEWEST_TILED = 4  # rows on either side
+_FEWEST_SCREENED = 256  # packed rows, from which a look at the other side costs little
 _WIDEST_TILED = 1 << 17
 _LEAST_SPARSE_SHARE = 1 / 16
 
@@ -34,6 +35,10 @@ def _safe_squares(rows: np.ndarray) -> np.ndarray:
     """Sums of squares, or NaN where the product of two could leave float64's range."""
     squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     return np.where((squares > 1e-140) & (squares < 1e140), squares, np.nan)
+
+
+def _has_tiny_values(rows: np.ndarray) -> bool:
+    return rows.dtype == np.float64 and bool(((np.abs(rows) < 1e-120) & (rows != 0)).any())
 
 
 class DenseTable:
@@ -109,11 +114,21 @@ class DenseTable:
     def _shifted_sums(self) -> np.ndarray:
         return np.asarray(CODE_ZERO * self._rows.sum(axis=1, dtype=np.float64))
 
+    @cached_property
+    def _is_tiny(self) -> bool:
+        return _has_tiny_values(self._rows)
+
+    def _may_vanish(self, others: np.ndarray) -> bool:
+        """Whether a squared gap may underflow. If not, copies need no second look."""
+        is_dear = len(self._rows) < _FEWEST_SCREENED and others.dtype == np.float64
+        return is_dear or self._is_tiny or _has_tiny_values(others)
+
     def _gap_sums(self, others: np.ndarray) -> tuple[np.ndarray, Expansion]:
         plain = Expansion(np.zeros(len(others)), np.zeros(len(self._rows)), 1.0, 0.0, 0.0)
         squared = self._measure.norm == 2
         if not (exact := self._byte_sums(others)):
-            return self._float_sums(others), plain._replace(least_sum=SMALLEST_SUM * squared)
+            may_vanish = squared and self._may_vanish(others)
+            return self._float_sums(others), plain._replace(least_sum=SMALLEST_SUM * may_vanish)
         table, narrow = exact
         if squared:
             return table, Expansion(_code_squares(narrow), self._code_squares, -2.0, 0.0, 0.0)

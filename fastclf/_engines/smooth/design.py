@@ -3,6 +3,7 @@
 The optimiser's table has a row for each column and a last one for the constant.
 """
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from fastclf._engines.pairwise.postings import lines_of
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.lookups import sparse_times
 from fastclf.kernels.losses import Block, Loss, dense_pass, to_slopes
-from fastclf.kernels.matmul import stage_rows
+from fastclf.kernels.matmul import DOT_ROWS, stage_rows
 from fastclf.kernels.quasi_newton import add_ridge
 
 _SECONDS_PER_SCORE = 5e-9
@@ -28,6 +29,7 @@ _STRIPE_SECONDS = 4e-4
 _STRIPES_BYTES = 1 << 26
 _NARROW_BLOCK_CELLS = 1 << 11
 _WIDEST_BLOCK_CELLS = 1 << 20
+_LEAST_TURNED = 24  # columns
 
 
 class Design:
@@ -108,7 +110,15 @@ class DenseDesign(Design):
     def compute_in(self, dtype: Any) -> None:
         """Set the type of a block's products. Losses are always summed in float64."""
         side, outputs = self.shape
-        self._table = aligned_zeros((side, in_vectors(outputs, dtype)), dtype)
+        self.centre = self.centre.astype(dtype).astype(float)  # so that staging can use that type
+        self._frame = self.centre.astype(dtype), self.scale.astype(dtype)
+        # Few outputs leave most of a vector idle. Then lanes run along the rows instead.
+        self._is_turned = side > _LEAST_TURNED and (
+            outputs + round_up(outputs, TILE_ROWS) < 1.8 * in_vectors(outputs, dtype)
+            or outputs <= 2
+        )
+        down, across = (outputs, side) if self._is_turned else (side, outputs)
+        self._table = aligned_zeros((down, in_vectors(across, dtype)), dtype)
         per_row = (self._table.nbytes / 4 + 8 * side) * SECONDS_PER_PRODUCT
         self.seconds = self.count * (per_row + (outputs + 4) * _SECONDS_PER_SCORE)
         # The stripes depend on the shapes alone, so that sums round alike on any number of threads.
@@ -117,30 +127,36 @@ class DenseDesign(Design):
         self._stripes = spans(self.count, -(-self.count // stripes))
         self._gradients = aligned_zeros((len(self._stripes), *self._table.shape), dtype)
         at_once = min(max(_NARROW_BLOCK_CELLS // side, 48), max(1, _WIDEST_BLOCK_CELLS // side))
-        self._at_once = round_up(min(at_once, self.count), TILE_ROWS)
+        self._at_once = round_up(min(at_once, self.count), math.lcm(TILE_ROWS, DOT_ROWS))
         self._blocks = Spares[Block]()
 
     def _new_block(self) -> Block:
-        scores = aligned_zeros((self._at_once, self._table.shape[1]), self._table.dtype)
-        return Block(self._room(self._at_once, scores.dtype), scores, np.empty(scores.size))
+        dtype = self._table.dtype
+        scores = aligned_zeros((self._at_once, in_vectors(self.loss.outputs, dtype)), dtype)
+        staged = self._room(self._at_once, dtype)
+        return Block(staged, scores, np.empty(scores.size), self._is_turned)
 
     def _room(self, count: int, dtype: Any) -> np.ndarray:
         staged = staging_room(count, self.shape[0], dtype)
         staged[:, self.width] = self._constant
         return staged
 
+    def _cells(self, padded: np.ndarray) -> np.ndarray:
+        """The part of a kernel's table that is the optimiser's."""
+        return (padded.T if self._is_turned else padded)[: self.shape[0], : self.shape[1]]
+
     def _pass(self, stripe: int) -> float:
         block = self._blocks.take(self._new_block)
-        members, frame = self._members[self._stripes[stripe]], (self.centre, self.scale)
+        members, frame = self._members[self._stripes[stripe]], self._frame
         out, stop = (self.slopes, self._gradients[stripe]), self._workers.stop
         total = dense_pass(self._rows, members, frame, self.loss, self._table, block, out, stop)
         self._blocks.give(block)
         return float(total)
 
     def evaluate(self, table: np.ndarray, gradient: np.ndarray) -> float:
-        self._table[:, : self.loss.outputs] = table
+        self._cells(self._table)[:] = table
         total = sum(self._workers.map(self._pass, range(len(self._stripes)), self.seconds))
-        gradient[:] = np.add.reduce(self._gradients, dtype=float)[:, : self.loss.outputs]
+        gradient[:] = self._cells(np.add.reduce(self._gradients, dtype=float))
         return total + float(add_ridge(self.ridge, table, gradient))
 
     def sample(self, members: np.ndarray) -> np.ndarray:

@@ -265,6 +265,9 @@ def fit_linear(
 
     (tol, max_iter), used = goal, 0
     is_wide = design.width >= _LEAST_SINGLE_WIDTH and rows.dtype != np.float64
+    is_wide &= bool(
+        (np.abs(np.log10(design.scale[design.scale > 0])) < 30).all()
+    )  # as float32 needs
     if isinstance(design, DenseDesign) and is_wide and tol >= _LEAST_SINGLE_TOL and not watcher:
         design.compute_in(np.float32)
         rough = descend(table, max_iter)

@@ -23,7 +23,8 @@ MAX_CODE = 1 << 20
 def per_column(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
     """Views of (class, category) for each column."""
     starts, by_class = layout.starts.tolist(), flat.T
-    return [by_class[:, start : end - 1] for start, end in pairwise(starts)]
+    none = by_class[:, :0]  # shared, because a wide table of numbers has thousands
+    return [by_class[:, at : end - 1] if end > at + 1 else none for at, end in pairwise(starts)]
 
 
 def flattened(tables: list[np.ndarray], classes: int) -> np.ndarray:

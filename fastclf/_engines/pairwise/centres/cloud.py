@@ -47,16 +47,22 @@ class Cloud:
         with np.errstate(over="ignore", invalid="ignore"):
             origin = np.zeros(self.width) if self._is_sparse else near.mean(axis=0)
             size = float(np.abs(near - origin).max())
-        self._frame = origin, math.ldexp(1.0, -min(max(math.frexp(size)[1], -400), 400))
+        # Narrower rows move into the frame in float32, with the same one rounding.
+        dtype, most = (
+            (float, 400) if self._is_sparse or rows.dtype == np.float64 else (np.float32, 60)
+        )
+        with np.errstate(over="ignore"):
+            origin = origin.astype(dtype)
+        self._frame = origin, math.ldexp(1.0, -min(max(math.frexp(size)[1], -most), most))
         terms = 0 if self._is_sparse else min(self.width, 512) + self.width // 64
         rounding = (2 * terms + 16) * UNIT_ROUNDOFF  # of the products, and of a row's own square
-        scales = np.full(self.width, self._frame[1])
+        scales = np.full(self.width, self._frame[1], dtype)
         self._points = Points(self.table, origin, scales, np.empty(0), rounding)
         self._tiles: np.ndarray | None = None
 
     def _refuse_overflow(self) -> None:
         """For rows whose length float32 cannot hold. It may also be NaN."""
-        gaps = self.gaps(self._frame[0][None], np.zeros(self.count, np.int32))
+        gaps = self.gaps(self._frame[0][None].astype(float), np.zeros(self.count, np.int32))
         refuse_overflow(gaps.max(), 1e300)
 
     def _centres(self, places: np.ndarray) -> Centres:
@@ -152,7 +158,7 @@ class Cloud:
             tiles = np.empty(shape, np.float32) if kept is None else kept[first:stop]
             if is_first:
                 scratch = np.zeros((2, LANES * (self.width + SIDE)), np.float32)
-                frame = self._origins, self._frame[1]
+                frame = self._origins, self._points.scales[0]
                 if not lay_across(self.rows[span].ravel(), frame, scratch, tiles):
                     overflows = True
             return function(span, tiles)

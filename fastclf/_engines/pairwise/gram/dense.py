@@ -58,7 +58,10 @@ def exact_tile_dtype(rows: np.ndarray) -> np.dtype[Any]:
 
 
 class DenseGram(Gram):
-    """`tile_dtype` is what the sums are computed in: bool or uint8 (exact), float32 or float64."""
+    """`tile_dtype` is what the sums are computed in: bool or uint8 (exact), float32 or float64.
+
+    `by_products` gets float64 gaps from products, which is faster but cancels far from the origin.
+    """
 
     def __init__(
         self,
@@ -68,6 +71,7 @@ class DenseGram(Gram):
         workers: Workers,
         dtype: Any = np.float64,
         strips: SpareStrips | None = None,
+        by_products: bool = False,
     ) -> None:
         self.rows, self.dtype, self.tile_dtype = rows, np.dtype(dtype), np.dtype(tile_dtype)
         self._term: type[Panels] = SquaredGaps if function.of_gaps else Products
@@ -82,6 +86,8 @@ class DenseGram(Gram):
             sums, squares = moments(rows, float(CODE_ZERO), workers)
             factor = -2.0 if function.of_gaps else 1.0
             terms = squares if function.of_gaps else CODE_ZERO * (sums + CODE_ZERO * width / 2)
+        elif by_products and function.of_gaps and self.tile_dtype == np.float64:
+            self._term, factor, terms = Products, -2.0, moments(rows, 0.0, workers)[1]
         row_bytes = self._stored.shape[1] * self.tile_dtype.itemsize
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR * _SLOWNESS.get(self._term, 1)
         seconds += self.dtype.itemsize * _SECONDS_TO_SHAPE

@@ -1,7 +1,7 @@
 """Weighed sums of Gram values between queries and a fixed set of rows, the centres."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from fastclf.kernels.gram import OUTPUT_LANES, Weights
 
 _FLOAT32_ERROR = 1e-4  # of an output, with room to spare
 _LEAST_FLOAT32_WIDTH = 64
+_LEAST_PRODUCT_WIDTH, _NEAR_ORIGIN = 24, 64
 _DENSIFIED_CELLS = 1 << 21
 _FEW_QUERIES = 8  # whose scratch is small, and slower to make than to use
 
@@ -129,6 +130,16 @@ class Expansion:
         return bool(error <= _FLOAT32_ERROR) and suits_float32(centres, self._function)
 
     @cached_property
+    def _is_near_origin(self) -> bool:
+        """Then products lose only a few digits of an RBF value: a far query's is 0 anyway."""
+        centres = self._frame[0]
+        if centres.shape[1] < _LEAST_PRODUCT_WIDTH:
+            return False
+        with np.errstate(over="ignore"):
+            longest = np.einsum("ij,ij->i", centres, centres, dtype=np.float64).max()
+            return bool(self._function.gamma * longest < _NEAR_ORIGIN)
+
+    @cached_property
     def _holds_flags(self) -> bool:
         return exact_tile_dtype(self._frame[0]) == np.bool_
 
@@ -143,7 +154,13 @@ class Expansion:
             if self._holds_flags:
                 dtype = exact_tile_dtype(queries)
         strips = self._strips if len(queries) <= _FEW_QUERIES else None
-        return dtype, lambda rows: DenseGram(rows, self._function, dtype, workers, strips=strips)
+        options: Any = {
+            "strips": strips,
+            "by_products": dtype == np.float64 and self._is_near_origin,
+        }
+        return dtype, partial(
+            DenseGram, function=self._function, tile_dtype=dtype, workers=workers, **options
+        )
 
     def evaluate(self, queries: Any, workers: Workers) -> np.ndarray:
         """(query, output) sums, for rows in the kernels' form."""
