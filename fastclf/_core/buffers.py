@@ -9,6 +9,7 @@ import numpy as np
 from fastclf.kernels.cpu import PATH
 
 CACHE_LINE = 64
+_FEWEST_ALIGNED = 128
 Room = TypeVar("Room")
 
 
@@ -33,7 +34,12 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+    """Zeros that start on a cache line, so that no vector load straddles two.
+
+    Aligning a few cells takes longer than it can save. No kernel depends on it.
+    """
+    if math.prod(shape) < _FEWEST_ALIGNED:
+        return np.zeros(shape, dtype)
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % CACHE_LINE)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_expit, log_softmax
 
-from fastclf._core.buffers import in_vectors
+from fastclf._core.buffers import in_vectors, round_up
 from fastclf._core.workers import Workers
 from fastclf._engines.smooth.design import design_for
 from fastclf._engines.smooth.network import Trainer, WholeLoss
 from fastclf.kernels.losses import SIGMOID, SOFTMAX, SQUARED, Loss
-from fastclf.kernels.matmul import ADDING, FLIPPED, multiply
+from fastclf.kernels.matmul import ADDING, DOT_ROWS, FLIPPED, dots, multiply
 from fastclf.kernels.network import ACTIVATIONS
 from twins import seeds
 
@@ -30,6 +30,24 @@ def test_products(dtype, count, depth, width, seed):
     expected = a[first:, :depth] @ b[:, :width] + out * bool(mode & ADDING)
     multiply(a.T.copy() if mode & FLIPPED else a, first, b, out, mode)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.vectors
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(st.integers(1, 9), st.sampled_from([1, 40, 1024, 2100]), st.integers(1, 12), seeds)
+def test_dots(dtype, count, depth, lines, seed):
+    rng, depth, room = (
+        np.random.default_rng(seed),
+        in_vectors(depth, dtype),
+        round_up(count, DOT_ROWS),
+    )
+    a, b, out = (
+        rng.integers(-9, 9, shape).astype(dtype)
+        for shape in ((room, depth + 3), (lines, depth), (room, lines + 1))
+    )
+    expected = np.column_stack([a[:, :depth] @ b.T, out[:, -1]])
+    dots(a, count, b, out)
+    np.testing.assert_array_equal(out[:count], expected[:count])
 
 
 def random_loss(kind, count, outputs, rng):

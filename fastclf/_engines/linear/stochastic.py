@@ -21,6 +21,7 @@ from fastclf.kernels.stochastic import (
 )
 
 _CACHED_WEIGHTS = 1 << 15  # of the classes that share a pass over the rows
+_SPARSE_GROUP = 5  # classes, however wide: sparse rows mostly use the same few weights
 _LEAST_RATE = 1e-6
 
 
@@ -58,6 +59,7 @@ def run_epochs(
     squared_lengths(table, np.zeros(width), lengths := np.empty(count))
     stream = Stream(order, lessons.codes, lessons.weights, lengths, int(outputs == 1), time)
     seconds = lessons.rows.size * (1.5e-9 if sp.issparse(lessons.rows) else 3e-10) + count * 2e-8
+    most_grouped = max(_CACHED_WEIGHTS // width, _SPARSE_GROUP if sp.issparse(lessons.rows) else 1)
     best, waited = np.full(outputs, np.inf), np.zeros(outputs, np.int64)
     epochs, going = np.zeros(outputs, np.int64), np.ones(outputs, bool)
 
@@ -69,8 +71,8 @@ def run_epochs(
             if lessons.seed is not None:
                 reorder(order, lessons.seed)
             active = np.flatnonzero(going)
-            size = -(-len(active) // workers.threads_for(seconds * len(active)))
-            groups = spans(len(active), max(1, min(size, _CACHED_WEIGHTS // width)))
+            share = -(-len(active) // workers.threads_for(seconds * len(active)))
+            groups = spans(len(active), -(-share // -(-share // most_grouped)))
             workers.map(run, [active[group] for group in groups], seconds * len(active))
             stream, epochs[active] = stream._replace(time=stream.time + len(order)), epoch
             if not np.isfinite(models.facts).all():
