@@ -188,6 +188,8 @@ def encode(source: Source, first: int, out: Coded, scratch: np.ndarray, coarse: 
                     first_half += square if j & 2 == 0 else np.float32(0)
                 longest = math.sqrt(larger(first_half, both - first_half))
                 per_step = smaller(per_step, np.float32(_LONGEST_COARSE_HALF) / longest)
+        if values.itemsize == 1 and not len(source.gains) and per_step * scale >= 1:
+            per_step = np.float32(1 / scale)  # small whole numbers then lose nothing
         for j in range(width):
             in_steps = scratch[j] * per_step
             code = np.rint(in_steps)

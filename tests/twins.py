@@ -67,6 +67,7 @@ KINDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "float32": lambda rng, shape: rng.normal(size=shape).astype(np.float32),
     "bytes": lambda rng, shape: rng.integers(256, size=shape, dtype=np.uint8),
+    "small bytes": lambda rng, shape: rng.integers(16, size=shape, dtype=np.uint8),
     "extreme bytes": lambda rng, shape: rng.choice(np.uint8([0, 255]), shape),
     "pixels / 255": lambda rng, shape: rng.integers(256, size=shape) / 255,
     "float32 pixels / 255": lambda rng, shape: np.float32(rng.integers(256, size=shape) / 255),

@@ -91,9 +91,9 @@ def logarithm(values: Any) -> np.ndarray:
 def posteriors(scores: np.ndarray, as_log: bool = False) -> np.ndarray:
     """The softmax of scores, which it overwrites. One column is the log odds of two classes."""
     if scores.shape[1] == 1 and not as_log:
-        out = np.empty((len(scores), 2))
-        share_odds(np.ascontiguousarray(scores[:, 0], np.float64), out.reshape(-1))
-        return out
+        both = np.empty((len(scores), 2))
+        share_odds(np.ascontiguousarray(scores[:, 0], np.float64), both.reshape(-1))
+        return both
     if scores.shape[1] == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     scores = np.ascontiguousarray(scores, np.float64)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.rows import Rows, as_bytes
+from fastclf._core.rows import Rows, as_bytes, sample_rows
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.filters import UNLIMITED, Filter, Shortlists
 from fastclf._engines.pairwise.frames import choose_frame
@@ -88,9 +88,18 @@ class DenseIndex(Index):
         if self.count * SKETCH_WIDTH <= _LARGEST_LATE_CODES:
             self._try_projection(n_queries, k, workers)
         pays = n_queries >= 256 and self.count >= 1024 + 64 * k
-        pays &= self.width >= _NARROWEST_JUDGED_BY_CODES
+        pays &= self.width >= _NARROWEST_JUDGED_BY_CODES or self.has_small_values
         if HAS_COARSE_TILE and pays and not self.shortcut and self.rows.size <= _LARGEST_LATE_CODES:
             self.shortcut = Shortcut(self.frame.encode(self.source, workers, coarse=True), None)
+
+    @cached_property
+    def has_small_values(self) -> bool:
+        """Whether even coarse codes hold most rows exactly."""
+        if self.rows.dtype != np.uint8 or self.frame.unit_rows:
+            return False
+        sample = self.frame.source(sample_rows(self.rows, 32))
+        facts = self.frame.encode(sample, Workers(1), coarse=True).facts
+        return bool(np.mean(facts[:, STEP] == self.frame.scale) > 0.9)
 
     def _saving(self, n_queries: int) -> float:
         """The share of the tile's work that a projection saves, if every pair could be skipped."""
@@ -183,7 +192,8 @@ class _Block:
         needed = 96 + self.request.wanted * (1.2 + (index.width < _NARROWEST_JUDGED_BY_CODES))
         budget += int(needed) * (index.width * index.rows.itemsize + OVERHEAD)
         judges = self._judges(index.frame.scale, by_codes=True)
-        looseness = 1 if rows is index.coded else _SHORTCUT_LOOSENESS
+        is_exact = term is tiles.CoarseCodeProducts and index.has_small_values
+        looseness = 1 if rows is index.coded or is_exact else _SHORTCUT_LOOSENESS
         return self._filter(Filter(panels, as_stored(rows.codes), sieve, looseness), judges, budget)
 
     def by_shortcut(self) -> np.ndarray:
