@@ -56,6 +56,12 @@ def run_races(names, slow_peers=False, with_peers=True):
         yield name, record
 
 
+def _save(done, path):
+    done["races"] = {name: done["races"][name] for name in RACES if name in done["races"]}
+    if path:
+        path.write_text(json.dumps(done, indent=1) + "\n")
+
+
 @click.group()
 @click.option("--cifar", type=click.Path(exists=True), help="The CIFAR-10 download or its folder.")
 def main(cifar):
@@ -79,12 +85,11 @@ def run(pattern, slow_peers, save, docs):
     for name, record in run_races([n for n in RACES if re.search(pattern, n)], slow_peers):
         click.echo(report.row(name, record))
         done["races"][name], faults = record, faults + len(record["faults"])
+        _save(done, save)  # so that an interrupted run keeps what it has
     if re.search(pattern, "start"):
         done["starts"] = start_times()
         click.echo(f"\nfirst call, compiling and cached, in seconds: {done['starts']}")
-    done["races"] = {name: done["races"][name] for name in RACES if name in done["races"]}
-    if save:
-        save.write_text(json.dumps(done, indent=1) + "\n")
+    _save(done, save)
     if docs:
         report.write_docs(done)
     sys.exit(faults > 0)

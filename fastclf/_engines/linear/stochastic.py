@@ -21,7 +21,7 @@ from fastclf.kernels.stochastic import (
 )
 
 _CACHED_WEIGHTS = 1 << 15  # of the classes that share a pass over the rows
-_SPARSE_GROUP = 5  # classes, however wide: sparse rows mostly use the same few weights
+_SPARSE_GROUP = 2  # classes, however wide: sparse rows mostly use the same few weights
 _LEAST_RATE = 1e-6
 
 
