@@ -271,6 +271,7 @@ def test_progress_bar(estimator, data, capsys):
 
 
 @posix_only
+@pytest.mark.filterwarnings("default::pytest.PytestUnraisableExceptionWarning")  # see `press`
 def test_ctrl_c_stops_a_long_call(subject, estimator, fitted, data):
     if subject.slow is None:
         pytest.skip("has no long calls")
