@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf._core.cluster import shared
 from fastclf.batch._model import Model, classes_of
-from fastclf.distributed._collections import blocks_of, fitted_parts, merged, stacked
+from fastclf.distributed._collections import blocks_of, fitted_parts, merged
 from fastclf.io._formats import is_path
 from fastclf.storage import load
 
@@ -29,22 +29,20 @@ def _lazily(model: Any, X: Any, method: str) -> Any:
     getattr(model.estimator if is_model else model, method)  # fails here, not on a worker
     empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
     own = shared(model)
-    if isinstance(X, da.Array) and X.ndim == 2:
+    if isinstance(X, da.Array):
+        axes = tuple(range(X.ndim))  # X.ndim then names the axis of the classes
         return da.blockwise(
             _answer,
-            "ik"[: empty.ndim],
-            *(X.rechunk({1: -1}), "ij", own, None),
+            (0, X.ndim)[: empty.ndim],
+            *(X.rechunk(dict.fromkeys(axes[1:], -1)), axes, own, None),
             name=f"{method}-{uuid.uuid4().hex}",
-            new_axes={"k": len(classes)} if empty.ndim == 2 else None,
+            new_axes={X.ndim: len(classes)} if empty.ndim == 2 else None,
             concatenate=True,
             meta=empty,
             method=method,
             empty=empty,
         )
     blocks, answer = blocks_of(X), dask.delayed(_answer)
-    if isinstance(X, da.Array):
-        parts = [answer(block, own, method, empty) for block in blocks]
-        return stacked(parts, X, empty.shape[1:], empty.dtype)
     import dask.dataframe as dd
     import pandas as pd
 

@@ -231,6 +231,10 @@ def _head_start(
     return fit_linear(rows[members], own, penalty, has_intercept, _ROUGH_GOAL, None, workers)[:2]
 
 
+def _float32_holds(scales: np.ndarray) -> bool:
+    return bool((np.abs(np.log10(scales[scales > 0])) < 30).all())
+
+
 def fit_linear(
     rows: Any,
     loss: Loss,
@@ -257,18 +261,18 @@ def fit_linear(
         return _by_coordinates(design, penalty.lasso, table, goal, workers)
 
     def descend(table: np.ndarray, steps: int) -> LinearFit:
-        objective = _SampledObjective(design, workers, watcher)
-        if penalty.lasso or penalty.is_positive:
-            objective = _LassoObjective(design, workers, watcher, penalty)
+        objective = (
+            _LassoObjective(design, workers, watcher, penalty)
+            if penalty.lasso or penalty.is_positive
+            else _SampledObjective(design, workers, watcher)
+        )
         objective.is_warm, objective.worst_start = bool(table.any()), worst_start
         return objective.solve(table, (tol, steps))
 
     (tol, max_iter), used = goal, 0
     is_wide = design.width >= _LEAST_SINGLE_WIDTH and rows.dtype != np.float64
-    is_wide &= bool(
-        (np.abs(np.log10(design.scale[design.scale > 0])) < 30).all()
-    )  # as float32 needs
-    if isinstance(design, DenseDesign) and is_wide and tol >= _LEAST_SINGLE_TOL and not watcher:
+    may_round = is_wide and tol >= _LEAST_SINGLE_TOL and not watcher
+    if isinstance(design, DenseDesign) and may_round and _float32_holds(design.scale):
         design.compute_in(np.float32)
         rough = descend(table, max_iter)
         if rough.converged or rough.iterations == max_iter:

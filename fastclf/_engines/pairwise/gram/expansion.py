@@ -1,7 +1,7 @@
 """Weighed sums of Gram values between queries and a fixed set of rows, the centres."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,12 +154,9 @@ class Expansion:
             if self._holds_flags:
                 dtype = exact_tile_dtype(queries)
         strips = self._strips if len(queries) <= _FEW_QUERIES else None
-        options: Any = {
-            "strips": strips,
-            "by_products": dtype == np.float64 and self._is_near_origin,
-        }
-        return dtype, partial(
-            DenseGram, function=self._function, tile_dtype=dtype, workers=workers, **options
+        by_products = dtype == np.float64 and self._is_near_origin
+        return dtype, lambda rows: DenseGram(
+            rows, self._function, dtype, workers, strips=strips, by_products=by_products
         )
 
     def evaluate(self, queries: Any, workers: Workers) -> np.ndarray:
