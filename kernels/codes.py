@@ -6,6 +6,7 @@ their codes by at most the sum of their slacks.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from numba import types
 
 from fastclf.kernels.cpu import PATH
 from fastclf.kernels.distances import LARGEST_SUM, SMALLEST_SUM
-from fastclf.kernels.jit import any_order_kernel, kernel
+from fastclf.kernels.jit import any_order_kernel, by_type, kernel
 from fastclf.kernels.tiles import COARSE_BLOCK, CODE_ZERO, Source
 from fastclf.kernels.vectors import (
     F32,
@@ -37,12 +38,14 @@ SMALLEST_CODED, LARGEST_CODED = 2.0**-40, 2.0**40
 # By Cauchy-Schwarz, sums fit 16 bits if no half of a block is longer than 181. Rounding its 128
 # values adds at most 5.7.
 _LONGEST_COARSE_HALF = 175
+# Sums fit 32 bits up to a length of 46,340. On 2 ** 18 values, rounding may add 1.5% to this.
+_LONGEST_WORDS, _LARGEST_WORD = 45_000, 32_000
 WIDEST_SUM = 1 << 16  # 128 * 128 times this fits 32 bits
 AT_ONCE = 4  # rows of `code_products`
 
 
 class Coded(NamedTuple):
-    codes: np.ndarray  # (row, feature) uint8
+    codes: np.ndarray  # (row, feature) uint8, or int16 words, which stand for themselves
     facts: np.ndarray  # (row, [STEP, SQUARES of the coded row, SLACK]) float64
 
 
@@ -154,52 +157,103 @@ def _framed(
     return build.fptrunc(build.fmul(gap, scale, flags=["nsz"]), F32)
 
 
-@any_order_kernel
-def encode(source: Source, first: int, out: Coded, scratch: np.ndarray, coarse: bool) -> None:
-    """Code the source's rows from `first` on. `scratch` is one float32 row.
+def _code_squares(codes: np.ndarray) -> Any:
+    """The exact sum of the squares of what a row's codes stand for."""
 
-    Coarse codes suit `CoarseCodeProducts`.
+
+@by_type(_code_squares)
+def _code_squares_for(codes: Any) -> Callable[..., Any]:
+    def of_words(codes: np.ndarray) -> Any:
+        total = np.int32(0)
+        for j in range(len(codes)):
+            total = np.int32(total + np.int32(codes[j] * codes[j]))
+        return total
+
+    is_bytes = codes.dtype == types.uint8
+    return (lambda codes: code_product(codes, codes, codes)) if is_bytes else of_words
+
+
+@any_order_kernel
+def encode(source: Source, first: int, out: Coded, room: np.ndarray, coarse: bool) -> None:
+    """Code the source's rows from `first` on. `room` is three float32 rows.
+
+    Coarse codes suit `CoarseCodeProducts`, and those of int16 suit `WordProducts`.
     """
-    width, centre, scale = len(scratch), source.centre, source.scale
+    scratch, narrow_centre, centre, scale = room[0], room[1], source.centre, source.scale
+    width, narrow_scale = len(scratch), np.float32(scale)
+    # Where float32 holds all three, it gives the same one rounding, twice as fast.
+    is_narrow = source.rows.itemsize < 8 and not len(source.gains) and 1e-18 < scale < 1e18
+    for j in range(width * is_narrow):
+        narrow_centre[j] = centre[j]
+        is_narrow &= narrow_centre[j] == centre[j]
+    in_first_half = room[2]
+    for j in range(width):
+        in_first_half[j] = j & 2 == 0
+    is_words = out.codes.itemsize == 2
+    is_whole = source.rows.itemsize == 1 and not len(source.gains) and not is_words
+    zero = np.int32(0 if is_words else CODE_ZERO)
     for i in range(len(out.codes)):
         values, codes, facts = source.rows[first + i], out.codes[i], out.facts[i]
         gain = source.gains[first + i] if len(source.gains) else 1.0
         largest = np.float32(0)
-        for j in range(width):
+        for j in range(width * is_narrow):
+            value = _framed(np.float32(values[j]), np.float32(1), narrow_centre[j], narrow_scale)
+            scratch[j] = value
+            largest = _larger_magnitude(largest, value)
+        for j in range(width * (not is_narrow)):
             value = _framed(np.float64(values[j]), gain, centre[j], scale)
             scratch[j] = value
             largest = _larger_magnitude(largest, value)
         if not SMALLEST_CODED <= largest <= LARGEST_CODED:
             for j in range(width):
-                codes[j] = CODE_ZERO
+                codes[j] = zero
             facts[STEP] = facts[SQUARES] = 0.0
             too_small = largest < SMALLEST_CODED
             facts[SLACK] = 2 * SMALLEST_CODED * math.sqrt(width) if too_small else np.inf
             continue
-        per_step, lost = np.float32(127) / largest, np.float32(0)
-        if coarse:
-            per_step = np.float32(63) / largest
-            for start in range(0, width, COARSE_BLOCK):
-                block = scratch[start : start + COARSE_BLOCK]
-                both = first_half = np.float32(0)
-                for j in range(len(block)):
-                    square = block[j] * block[j]
-                    both += square
-                    first_half += square if j & 2 == 0 else np.float32(0)
-                longest = math.sqrt(larger(first_half, both - first_half))
-                per_step = smaller(per_step, np.float32(_LONGEST_COARSE_HALF) / longest)
-        if values.itemsize == 1 and not len(source.gains) and per_step * scale >= 1:
+        per_step = np.float32(_LARGEST_WORD if is_words else 63 if coarse else 127) / largest
+        lost, run = np.float32(0), width if is_words else COARSE_BLOCK
+        for start in range(0, width * (coarse or is_words), run):
+            block = scratch[start : start + run]
+            both = first_half = np.float32(0)
+            for j in range(len(block)):
+                square = block[j] * block[j]
+                both += square
+                first_half += square * in_first_half[j]
+            longest = math.sqrt(both if is_words else larger(first_half, both - first_half))
+            allowed = _LONGEST_WORDS if is_words else _LONGEST_COARSE_HALF
+            per_step = smaller(per_step, np.float32(allowed) / longest)
+        if is_whole and per_step * scale >= 1:
             per_step = np.float32(1 / scale)  # small whole numbers then lose nothing
         for j in range(width):
             in_steps = scratch[j] * per_step
             code = np.rint(in_steps)
             lost += (in_steps - code) * (in_steps - code)
-            codes[j] = np.int32(code) + CODE_ZERO
-        step, squares = 1 / np.float64(per_step), code_product(codes, codes, codes)
+            codes[j] = np.int32(code) + zero
+        step, squares = 1 / np.float64(per_step), _code_squares(codes)
         # `lost` carries a rounding for each term; `in_steps` carries two, of its own size.
         slack = math.sqrt(lost * math.exp((width + 4) * UNIT_ROUNDOFF))
         slack += 4 * UNIT_ROUNDOFF * (math.sqrt(squares) + slack)
         facts[STEP], facts[SQUARES], facts[SLACK] = step, step * step * squares, step * slack
+
+
+@any_order_kernel
+def encode_on_grid(source: Source, first: int, out: Coded) -> None:
+    """Code rows in steps of 1, clipped, which brings no two of them farther apart.
+
+    The slack is in the 1-norm, and from the clipped row. Only that fact is filled in.
+    """
+    centre, scale = source.centre, source.scale
+    for i in range(len(out.codes)):
+        values, codes, lost = source.rows[first + i], out.codes[i], np.float32(0)
+        for j in range(len(codes)):
+            value = _framed(np.float64(values[j]), 1.0, centre[j], scale)
+            value = smaller(larger(value, np.float32(-127)), np.float32(127))
+            code = np.rint(value)
+            lost += abs(value - code)
+            codes[j] = np.int32(code) + CODE_ZERO
+        rounding = (len(codes) + 4) * UNIT_ROUNDOFF
+        out.facts[i, SLACK] = lost * math.exp(rounding) + 2 * CODE_ZERO * rounding
 
 
 @kernel

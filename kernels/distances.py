@@ -77,6 +77,18 @@ def plus_gap(norm: float, total: float, gap: float) -> float:
     return total + gap * gap if norm == 2 else total + gap if norm == 1 else larger(total, gap)
 
 
+@inlined
+def add_lanes(norm: float, sums: np.ndarray, count: int) -> None:
+    """Join sums[:LANES, :count] into sums[0], by halving."""
+    half = LANES // 2
+    while half:
+        for lane in range(half):
+            low, high = sums[lane], sums[lane + half]
+            for i in range(count):
+                low[i] = larger(low[i], high[i]) if norm > 2 else low[i] + high[i]
+        half //= 2
+
+
 def _summed(update: Callable[..., Value], largest: bool = False) -> Any:
     """A function of two 1-D arrays, and any more of `update`'s arguments, that sums over them."""
 

@@ -5,14 +5,17 @@ own. Each kernel returns how many there are.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from fastclf.kernels.distances import LARGEST_SUM, cosine_distance
 from fastclf.kernels.jit import kernel
+from fastclf.kernels.tiles import TILES, Products
+from fastclf.kernels.vectors import Emitter, Value, emitted, smaller
 
-_LEAST_COSINE = 2.0**-10
+_BLOCK = TILES[Products].block_steps
 
 
 class Expansion(NamedTuple):
@@ -42,13 +45,39 @@ def finish_norms(table: np.ndarray, expansion: Expansion, root: bool) -> int:
 
 
 @kernel
-def finish_cosines(table: np.ndarray, down: np.ndarray, across: np.ndarray) -> int:
-    """From dot products and the rows' sums of squares, which may be NaN."""
+def finish_cosines(table: np.ndarray, down: np.ndarray, across: np.ndarray, least: float) -> int:
+    """From dot products and the rows' sums of squares, which may be NaN. Trusts `least` and up."""
     doubtful = 0
     for i in range(len(down)):
-        cells, squares = table[i], down[i]
+        cells, own = table[i], down[i]
         for j in range(len(across)):
-            found = cosine_distance(cells[j], squares * across[j])  # 0 for NaN
-            cells[j] = found if found > _LEAST_COSINE else np.nan
-            doubtful += found <= _LEAST_COSINE
+            squares = own * across[j]
+            found = cosine_distance(cells[j], squares)
+            trusted = (found >= least) & (squares > 0)
+            cells[j] = found if trusted else np.nan
+            doubtful += not trusted
     return doubtful
+
+
+@emitted(types.float64)
+def _plus_square(emit: Emitter, _kinds: Any, total: Value, value: Value) -> Value:
+    return emit.math("fmuladd", value, value, total)
+
+
+@kernel
+def square_as_tiles(rows: np.ndarray, out: np.ndarray) -> None:
+    """Each row's product with itself, rounded as by the tile, so that copies have a cosine of 1.
+
+    `out` is zeros, with room for a multiple of four rows.
+    """
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        w, x = rows[i], rows[smaller(i + 1, last)]
+        y, z = rows[smaller(i + 2, last)], rows[smaller(i + 3, last)]
+        for first in range(0, rows.shape[1], _BLOCK):
+            a = b = c = d = 0.0
+            for j in range(np.uint64(first), np.uint64(smaller(first + _BLOCK, rows.shape[1]))):
+                a, b = _plus_square(a, np.float64(w[j])), _plus_square(b, np.float64(x[j]))
+                c, d = _plus_square(c, np.float64(y[j])), _plus_square(d, np.float64(z[j]))
+            for offset, total in enumerate((a, b, c, d)):
+                out[i + offset] += total

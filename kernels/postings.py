@@ -10,13 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.distances import LANES, Metric, distance, from_sum, plus_gap, sum_within
+from fastclf.kernels.distances import (
+    LANES,
+    Metric,
+    add_lanes,
+    distance,
+    from_sum,
+    plus_gap,
+    sum_within,
+)
 from fastclf.kernels.jit import inlined, kernel, subroutine
 from fastclf.kernels.ordering import about_the_kth
 from fastclf.kernels.topk import Best, Groups, is_hidden, offer, tighten
-from fastclf.kernels.vectors import larger, smaller
-
-_FEWEST_CROWDED, _ALL_ROWS_GAIN = 64, 8
+from fastclf.kernels.vectors import kept_if, larger, smaller
 
 
 class Lines(NamedTuple):
@@ -77,6 +83,55 @@ class Pairs(NamedTuple):
     width: int
     dense: np.ndarray  # ([query, row, unused], LANES times the longest pair's entries) zeros
     slots: np.ndarray  # (LANES,) scratch
+    norm: float  # 0 unless the distance follows from a sum in this norm
+    sums: np.ndarray  # (LANES, 1) scratch
+
+
+@inlined
+def _add_gap(pairs: Pairs, lane: int, gap: float) -> None:
+    sums = pairs.sums[np.uint32(lane)]
+    sums[0] = plus_gap(pairs.norm, sums[0], abs(gap))
+
+
+@inlined
+def _add_gaps(pairs: Pairs, own: tuple[Any, Any], other: tuple[Any, Any], mask: int) -> None:
+    """Merge spans of a query's and a row's entries, adding each gap to lane (feature & mask)."""
+    (_, features, values), (_, row_features, row_values) = pairs.queries, pairs.rows
+    (i, i_stop), (j, j_stop) = own, other
+    while i < i_stop and j < j_stop:  # without a branch on which comes first, which is a toss-up
+        a, b = features[i], row_features[j]
+        gap = kept_if(values[i], a <= b) - kept_if(row_values[j], b <= a)
+        _add_gap(pairs, smaller(a, b) & mask, gap)
+        i, j = i + np.uint64(a <= b), j + np.uint64(b <= a)
+    for at in range(i, i_stop):
+        _add_gap(pairs, features[at] & mask, values[at])
+    for at in range(j, j_stop):
+        _add_gap(pairs, row_features[at] & mask, row_values[at])
+
+
+@inlined
+def _split(lines: Lines, line: int, whole: int) -> tuple[Any, Any, Any]:
+    """Where a line starts, where its features from `whole` on do, and where it stops."""
+    start, stop = lines.starts[line], lines.starts[line + 1]
+    middle = stop
+    while middle > start and lines.indices[middle - 1] >= whole:
+        middle -= 1
+    return np.uint64(start), np.uint64(middle), np.uint64(stop)
+
+
+@subroutine
+def _measure(pairs: Pairs, query: int, row: int) -> float:
+    if not pairs.norm:
+        return _measure_densely(pairs, query, row)
+    whole = pairs.width & -LANES
+    own, other = _split(pairs.queries, query, whole), _split(pairs.rows, row, whole)
+    for lane in range(LANES):
+        pairs.sums[lane, 0] = 0.0
+    _add_gaps(pairs, own[:2], other[:2], LANES - 1)
+    add_lanes(pairs.norm, pairs.sums, 1)
+    _add_gaps(pairs, own[1:], other[1:], 0)
+    found: float = from_sum(pairs.metric, pairs.sums[0, 0])
+    return _measure_densely(pairs, query, row) if math.isnan(found) else found
 
 
 @inlined
@@ -90,7 +145,7 @@ def _next_slot(slots: np.ndarray, feature: int, whole: int, length: int) -> tupl
 
 
 @subroutine
-def _measure(pairs: Pairs, query: int, row: int) -> float:
+def _measure_densely(pairs: Pairs, query: int, row: int) -> float:
     """Close the gaps between entries, keeping each in its lane, so the sum is the dense one."""
     queries, rows, slots = pairs.queries, pairs.rows, pairs.slots
     a, b, whole = pairs.dense[0], pairs.dense[1], pairs.width & -LANES
@@ -99,7 +154,7 @@ def _measure(pairs: Pairs, query: int, row: int) -> float:
     for lane in range(LANES):
         slots[lane] = lane
     length = 0
-    while i < i_stop and j < j_stop:  # without a branch on which comes first, which is a toss-up
+    while i < i_stop and j < j_stop:
         own, other = np.int64(queries.indices[np.uint64(i)]), np.int64(rows.indices[np.uint64(j)])
         slot, length = _next_slot(slots, smaller(own, other), whole, length)
         a[slot], b[slot] = queries.values[np.uint64(i)], rows.values[np.uint64(j)]
@@ -119,59 +174,11 @@ def _measure(pairs: Pairs, query: int, row: int) -> float:
 
 @kernel
 def fill_sparse_distances(pairs: Pairs, first: int, out: np.ndarray, stop: np.ndarray) -> None:
-    """Replace each NaN in out[i, row] by the distance of query first + i and the row."""
-    for i in range(len(out)):
-        for row in range(out.shape[1]):
-            if math.isnan(out[i, row]) and not stop[0]:
-                out[i, row] = _measure(pairs, first + i, row)
-
-
-class Columns(NamedTuple):
-    """What measuring a query against all rows at once takes."""
-
-    postings: Lines  # with a line for each feature
-    norm: float
-    sums: np.ndarray  # (LANES + 1, row) scratch; no rows where this way is closed
-    query: np.ndarray  # (feature,) zeros
-
-
-@inlined
-def _add_feature(columns: Columns, feature: int, sums: np.ndarray) -> None:
-    (starts, indices, values), own, norm = columns.postings, columns.query[feature], columns.norm
-    span, theirs = slice(starts[feature], starts[feature + 1]), columns.sums[LANES]
-    rows, stored = indices[span], values[span]
-    if own == 0:
-        for j in range(len(rows)):
-            sums[np.uint32(rows[j])] = plus_gap(norm, sums[np.uint32(rows[j])], abs(stored[j]))
-        return
-    for j in range(len(rows)):
-        theirs[np.uint32(rows[j])] = stored[j]
-    for row in range(len(sums)):
-        sums[row], theirs[row] = plus_gap(norm, sums[row], abs(own - theirs[row])), 0.0
-
-
-@subroutine
-def _sum_all_gaps(columns: Columns, queries: Lines, query: int) -> None:
-    """Fill columns.sums[0], in the order of `distance`."""
-    sums, whole = columns.sums, len(columns.query) & -LANES
-    for at in range(queries.starts[query], queries.starts[query + 1]):
-        columns.query[queries.indices[at]] = queries.values[at]
-    for lane in range(LANES, -1, -1):
-        for row in range(sums.shape[1]):
-            sums[lane, row] = 0.0
-        for feature in range(lane, whole * (lane < LANES), LANES):
-            _add_feature(columns, feature, sums[lane])
-    half = LANES // 2
-    while half:
-        for lane in range(half):
-            low, high = sums[lane], sums[lane + half]
-            for row in range(len(low)):
-                low[row] = plus_gap(larger(columns.norm - 1, 1.0), low[row], high[row])
-        half //= 2
-    for feature in range(whole, len(columns.query)):
-        _add_feature(columns, feature, sums[0])
-    for at in range(queries.starts[query], queries.starts[query + 1]):
-        columns.query[queries.indices[at]] = 0.0
+    """Replace each NaN in out[query, j] by the distance of the query and row first + j."""
+    for query in range(len(out)):
+        for j in range(out.shape[1]):
+            if math.isnan(out[query, j]) and not stop[0]:
+                out[query, j] = _measure(pairs, query, first + j)
 
 
 class Sizes(NamedTuple):
@@ -188,7 +195,6 @@ class Sizes(NamedTuple):
 def offer_overlaps(
     pairs: Pairs,
     sizes: Sizes,
-    columns: Columns,
     first: int,
     overlaps: np.ndarray,
     groups: Groups,
@@ -207,10 +213,8 @@ def offer_overlaps(
                 for i in range(len(part)):
                     bounds[i] = smaller(own + of_row[i] - 2 * part[i], bounds[i])
             cutoff = about_the_kth(bounds[:piles], best.k + len(groups.of_row[:1]))
-        has_all = False
         for is_late in (False, True):
             tighten(best, query)
-            measured = 0
             highest = np.inf if is_late else cutoff
             highest = smaller(
                 sum_within(pairs.metric, sizes.squared, best.farthest[query]), highest
@@ -222,15 +226,6 @@ def offer_overlaps(
                 if stop[0]:
                     return
                 apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
-                measured += 1
-                # At this rate, would the rest cost more one by one than all do at once?
-                is_crowded = measured * (len(shared) - row) * _ALL_ROWS_GAIN > len(shared) * row
-                if not has_all and measured > _FEWEST_CROWDED and is_crowded and columns.sums.size:
-                    _sum_all_gaps(columns, pairs.queries, query)
-                    has_all = True
-                found = from_sum(pairs.metric, columns.sums[0, row]) if has_all else np.nan
-                if math.isnan(found):
-                    found = 1.0 if apart else _measure(pairs, query, row)
-                offer(best, query, found, row)
+                offer(best, query, 1.0 if apart else _measure(pairs, query, row), row)
                 limit = sum_within(pairs.metric, sizes.squared, best.farthest[query])
                 highest = smaller(highest, limit)

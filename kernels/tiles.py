@@ -44,6 +44,10 @@ class CoarseCodeProducts(Panels):
     """
 
 
+class WordProducts(Panels):
+    """sum(a * b) of int16, exact. No row's squares may sum to 2 ** 31."""
+
+
 class ByteGaps(Panels):
     """sum(|a - b|) of bytes, exact."""
 
@@ -96,15 +100,12 @@ def _byte_gaps(emit: Emitter, a: Value, b: Value) -> Value:
     return emit.ir.sub(emit.math("umax", a, b), emit.math("umin", a, b))
 
 
+_WORD_TILE = Tile(lambda emit, sums, a, b: emit.ir.add(sums, emit.word_dot(a, b)), np.int16, step=2)
+
+
 def _code_products_tile() -> Tile:
     if not PATH.byte_dot:
-        return Tile(
-            lambda emit, sums, a, b: emit.ir.add(sums, emit.word_dot(a, b)),
-            np.int16,
-            step=2,
-            staged_zero=CODE_ZERO,
-            packed_zero=CODE_ZERO,
-        )
+        return _WORD_TILE._replace(staged_zero=CODE_ZERO, packed_zero=CODE_ZERO)
     # x86 multiplies unsigned by signed bytes; `Panels.initial` makes up for the unshifted side.
     return Tile(
         lambda emit, sums, a, b: emit.call(PATH.byte_dot, sums.type, sums, a, b),
@@ -182,13 +183,20 @@ def add_product(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
     return emit.ir.fadd(sums, emit.ir.fmul(a, b))
 
 
+def _multiplied_gap(emit: Emitter, a: Value, b: Value) -> Value:
+    """a - b, exactly so, but on the multipliers: AMD's adders are busy widening and summing."""
+    if PATH.bits < 256:
+        return emit.ir.fsub(a, b)
+    return emit.math("fma", b, emit.math("arithmetic.fence", b.type(-1.0)), a)
+
+
 def add_squared_gap(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
-    gap = emit.ir.fsub(a, b)
+    gap = _multiplied_gap(emit, a, b)
     return add_product(emit, sums, gap, gap)
 
 
 def add_gap(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
-    return emit.ir.fadd(sums, emit.math("fabs", emit.ir.fsub(a, b)))
+    return emit.ir.fadd(sums, emit.math("fabs", _multiplied_gap(emit, a, b)))
 
 
 def keep_largest_gap(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
@@ -203,6 +211,7 @@ def _fuse_squared_gap(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
 TILES: dict[type[Panels], Tile] = {
     CodeProducts: _code_products_tile(),
     CoarseCodeProducts: _coarse_code_products_tile(),
+    WordProducts: _WORD_TILE,
     ByteGaps: _byte_gaps_tile(),
     LargestByteGap: _largest_byte_gap_tile(),
     DifferingBits: _differing_bits_tile(),

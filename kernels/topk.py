@@ -64,6 +64,14 @@ def tighten(best: Best, query: int) -> None:
 
 
 @inlined
+def _count_below(values: np.ndarray, size: int, limit: float) -> int:
+    count = 0
+    for i in range(size):
+        count += values[i] < limit
+    return count
+
+
+@inlined
 def offer_tray(best: Best, query: int, size: int) -> None:
     """Record those of the tray's first rows that are wanted."""
     own, k, (offered, offered_rows) = np.uint64(query), best.k, best.tray
@@ -77,6 +85,11 @@ def offer_tray(best: Best, query: int, size: int) -> None:
                 if count == k:
                     farthest, last_row = distances[-1], rows[-1]
         best.farthest[own], best.last_rows[own] = farthest, last_row
+    elif count + size <= room and _count_below(offered, size, farthest) == size:
+        kept, kept_rows = distances[count:], rows[count:]
+        for i in range(size):
+            kept[i], kept_rows[i] = offered[i], offered_rows[i]
+        count += size
     else:
         for i in range(size):
             slot, distance, row = np.uint64(smaller(count, room - 1)), offered[i], offered_rows[i]
@@ -91,6 +104,17 @@ def offer_tray(best: Best, query: int, size: int) -> None:
 def offer(best: Best, query: int, distance: float, row: int) -> None:
     best.tray[0][0], best.tray[1][0] = distance, row
     offer_tray(best, query, 1)
+
+
+@inlined
+def offer_run(best: Best, groups: Groups, query: int, first: int, size: int) -> None:
+    """As `offer_tray`, for distances of the rows from `first` on, which may be hidden."""
+    offered, offered_rows = best.tray
+    for i in range(size):
+        offered_rows[i] = first + i
+    for i in range(size * (len(groups.of_row) > 0)):
+        offered[i] = np.nan if is_hidden(groups, query, first + i) else offered[i]
+    offer_tray(best, query, size)
 
 
 @kernel
@@ -135,11 +159,13 @@ def gather_found(best: Best, distances: np.ndarray, rows: np.ndarray) -> None:
 def offer_table(table: np.ndarray, first_row: int, groups: Groups, best: Best) -> None:
     """Offer table[query, j] as the distance of row first_row + j."""
     for query in range(len(table)):
-        distances, farthest = table[query], best.farthest[query]
-        for j in range(len(distances)):
-            if distances[j] <= farthest and not is_hidden(groups, query, first_row + j):
-                offer(best, query, np.float64(distances[j]), first_row + j)
-                farthest = best.farthest[query]
+        for first in range(0, table.shape[1], TRAY):
+            part, farthest, wanted = table[query][first : first + TRAY], best.farthest[query], 0
+            for i in range(len(part)):
+                best.tray[0][i] = part[i]
+                wanted += part[i] <= farthest
+            if wanted:
+                offer_run(best, groups, query, first_row + first, len(part))
 
 
 @kernel

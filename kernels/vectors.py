@@ -150,6 +150,14 @@ def lowest_bit(emit: Emitter, _kinds: Any, mask: Value) -> Value:
     return emit.ir.cttz(mask, ir.IntType(1)(1))
 
 
+@emitted(types.float64)
+def kept_if(emit: Emitter, _kinds: Any, value: Value, is_kept: Value) -> Value:
+    """A float64, or 0. LLVM would make a choice between floats a branch."""
+    mask = emit.ir.neg(emit.ir.zext(is_kept, I64))
+    mask = emit.math("arithmetic.fence", emit.ir.bitcast(mask, F64))
+    return emit.ir.bitcast(emit.ir.and_(*(emit.ir.bitcast(v, I64) for v in (value, mask))), F64)
+
+
 @intrinsic
 def as_matrix(_context: Any, cells: Any, _start: Any, _rows: Any, _columns: Any) -> Any:
     """A C-ordered view of a flat array, unchecked."""

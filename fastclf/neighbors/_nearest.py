@@ -8,12 +8,19 @@ import numpy as np
 from fastclf._core.estimator import fits
 from fastclf._core.parameters import NONE, Rule, number
 from fastclf._core.sparse import public_csr
+from fastclf._engines.pairwise.search import Within
 from fastclf.neighbors._base import Neighbors, wants_distances
 
 
-def _ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    pieces = (values[start:stop] for start, stop in pairwise(starts.tolist()))
-    return np.fromiter(pieces, object, len(starts) - 1)
+def _ragged(found: list[Within], field: str) -> np.ndarray:
+    """An array of each query's part of a field."""
+    parts = (
+        values[start:stop]
+        for piece in found
+        for values in [getattr(piece, field)]
+        for start, stop in pairwise([0, *piece.counts.cumsum().tolist()])
+    )
+    return np.fromiter(parts, object, sum(len(piece.counts) for piece in found))
 
 
 class NearestNeighbors(Neighbors):
@@ -65,7 +72,7 @@ class NearestNeighbors(Neighbors):
         self._keep(self._training_rows(X))
         return self
 
-    def _in_radius(self, X: Any, radius: Any, by_distance: bool) -> tuple[np.ndarray, ...]:
+    def _in_radius(self, X: Any, radius: Any, by_distance: bool) -> list[Within]:
         search = self._search(X)
         radii = np.asarray(self.radius if radius is None else radius, np.float64)
         if radii.shape not in ((), (len(search.queries),)) or not (radii >= 0).all():
@@ -86,9 +93,9 @@ class NearestNeighbors(Neighbors):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, rows, starts = self._in_radius(X, radius, sort_results)
-        indices = _ragged(rows, starts)
-        return (_ragged(distances, starts), indices) if return_distance else indices
+        found = self._in_radius(X, radius, sort_results)
+        indices = _ragged(found, "rows")
+        return (_ragged(found, "distances"), indices) if return_distance else indices
 
     def radius_neighbors_graph(
         self,
@@ -99,6 +106,7 @@ class NearestNeighbors(Neighbors):
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of ones ("connectivity") or distances ("distance")."""
         with_distances = wants_distances(mode)
-        distances, rows, starts = self._in_radius(X, radius, sort_results)
-        data = distances if with_distances else np.ones(len(rows))
-        return public_csr(data, rows, starts, self.n_samples_fit_)
+        distances, rows, counts = zip(*self._in_radius(X, radius, sort_results), strict=True)
+        starts = np.concatenate([[0], *counts]).cumsum()
+        data = np.concatenate(distances) if with_distances else np.ones(starts[-1])
+        return public_csr(data, np.concatenate(rows), starts, self.n_samples_fit_)

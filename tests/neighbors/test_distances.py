@@ -16,7 +16,17 @@ METRICS = ["euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine"]
 
 def assert_close(found, expected, metric):
     np.testing.assert_allclose(found, expected, rtol=1e-13, atol=1e-14 * (metric == "cosine"))
-    np.testing.assert_array_equal(found[expected == 0], 0)
+    if metric != "cosine":  # which also rounds to 0 for rows that are nearly parallel
+        np.testing.assert_array_equal(found[expected == 0], 0)
+
+
+@pytest.mark.parametrize("kind", twins.KINDS)
+@pytest.mark.parametrize("width", [3, 40, 1100])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_copies_have_a_cosine_distance_of_zero(kind, width, form):
+    X = twins.KINDS[kind](np.random.default_rng(1), (21, width))
+    found = pairwise_distances(form(X), form(X.copy()), "cosine").diagonal()
+    np.testing.assert_array_equal(found, ~X.any(axis=1))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -51,6 +61,12 @@ def test_parameters_and_other_metrics():
         found = pairwise_distances(X, Y, metric, **parameters)
         np.testing.assert_allclose(found, cdist(X, Y, metric, **parameters))
     np.testing.assert_allclose(pairwise_distances(X, Y, squared=True), cdist(X, Y, "sqeuclidean"))
+
+
+def test_allowing_gaps_costs_no_digits():
+    X = np.float32([[1, 2], [3, 5], [np.nan, 0]])
+    assert pairwise_distances(X[:2], ensure_all_finite=False)[0, 1] == np.float64(13**0.5)
+    assert np.isnan(pairwise_distances(X, None, "sqeuclidean", ensure_all_finite=False)[0, 2])
 
 
 def test_bad_input():

@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twins
-from fastclf import NearestNeighbors
+from fastclf import KNeighborsClassifier, NearestNeighbors
 from fastclf._core import workers
 from fastclf._engines.pairwise import choice, dense, frames, search
 from fastclf._engines.pairwise.copies import ThinnedIndex
 from fastclf._engines.pairwise.sparse import SparseIndex
 from fastclf._engines.pairwise.tree import TreeIndex
+from fastclf.kernels import tiles
 
 pytestmark = pytest.mark.vectors
 
@@ -68,7 +69,7 @@ def test_sparse_rows_that_are_mostly_wanted(metric, width, scale, monkeypatch):
     """They are measured all at once, unless their squares vanish."""
     monkeypatch.setattr(choice, "dense_if_faster", lambda rows, _: rows)
     X, Q = np.split(
-        scale * twins.KINDS["mostly zeros"](np.random.default_rng(9), (620, width)), [600]
+        scale * twins.KINDS["mostly zeros"](np.random.default_rng(9), (1120, width)), [1100]
     )
     sparse, dense = (
         NearestNeighbors(metric=metric).fit(form(X)) for form in (sp.csr_array, np.array)
@@ -134,6 +135,41 @@ def test_rows_that_repeat(k):
     table = twins.distances(X[:200], X)
     np.fill_diagonal(table, np.inf)
     np.testing.assert_array_equal(model.kneighbors(None, k)[1][:200], twins.nearest(table, k)[1])
+
+
+@pytest.mark.parametrize("folds", [3, 700])
+@pytest.mark.parametrize("k", [1, 9])
+def test_rows_that_repeat_across_folds(folds, k):
+    rng = np.random.default_rng(13)
+    X, weights = (rng.random((2100, 20)) < 0.02) / 3, rng.random(2100) < 0.7
+    fold = np.sort(rng.integers(folds, size=2100, dtype=np.int32))
+    search = KNeighborsClassifier().fit(X, fold % 2, weights)._search(None, fold)
+    assert search.within.narrowed(k, 2100, search.groups, search.workers).count < 1400
+    table = np.where((fold[:, None] == fold) | ~weights, np.inf, twins.distances(X, X))
+    np.testing.assert_array_equal(search.all_nearest(k), twins.nearest(table, k))
+
+
+@pytest.mark.parametrize("kind", twins.KINDS)
+@pytest.mark.parametrize("term", [tiles.WordProducts, tiles.CoarseCodeProducts])
+@pytest.mark.parametrize(("metric", "width"), [("euclidean", 1100), ("cosine", 33)])
+def test_through_other_codes(kind, term, metric, width, monkeypatch):
+    """They are forced, also on rows that they do not suit."""
+    if term is tiles.CoarseCodeProducts and not tiles.HAS_COARSE_TILE:
+        pytest.skip("this vector path has no coarse codes")
+    monkeypatch.setattr(dense, "_FEWEST_FORECAST", 1)
+    monkeypatch.setattr(dense, "scanning_costs", lambda *_: {term: 0})
+    X, Q = np.split(twins.KINDS[kind](np.random.default_rng(14), (530, width)), [500])
+    model = NearestNeighbors(metric=metric).fit(X)
+    assert_exact(model, X, Q, 3, metric)
+    assert_exact_in_radius(model, X, Q, 9, metric)
+    assert model._derived.shortcut or len(model._derived.words.codes)
+
+
+def test_wide_noise_gets_finer_codes():
+    X, Q = np.split(np.random.default_rng(15).normal(size=(856, 3000)), [600])
+    model = NearestNeighbors().fit(X)
+    model.kneighbors(Q)
+    assert model._derived.words.codes.shape == X.shape
 
 
 @pytest.mark.parametrize("kind", ["extreme bytes", "offset"])

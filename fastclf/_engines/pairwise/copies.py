@@ -6,15 +6,16 @@ the first k copies of a row can be among anyone's k nearest.
 
 import numpy as np
 
-from fastclf._core.rows import Rows, sample_rows
+from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.dense import DenseIndex
 from fastclf._engines.pairwise.metrics import Measure
-from fastclf._engines.pairwise.requests import Index, Request
+from fastclf._engines.pairwise.requests import LARGEST_LATE_BYTES, Index, Request
 from fastclf.kernels.copies import count_earlier_copies
+from fastclf.kernels.topk import ABSENT, Groups
 
 _KEPT_COPIES = 32
-_FEWEST_ROWS = 2048
+_FEWEST_ROWS, _FEWEST_REGROUPED = 2048, 64  # rows, and queries
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 128, 64
 
 
@@ -26,48 +27,63 @@ def earlier_copies(rows: np.ndarray) -> np.ndarray | None:
     glimpse = sample_rows(rows[:, :: -(-width // _SAMPLE_COLUMNS)], _SAMPLE_ROWS)
     if len({row.tobytes() for row in glimpse}) > 0.9 * _SAMPLE_ROWS:
         return None
-    raw, copies = rows.view(np.uint8), np.empty(count, np.int32)
-    multipliers = np.random.default_rng(0).integers(2**32, size=raw.shape[1], dtype=np.uint32)
-    count_earlier_copies(raw, multipliers, np.zeros((2 << count.bit_length(), 2), np.int32), copies)
+    copies = _count_copies(rows.view(np.uint8))
     return copies if np.mean(copies >= _KEPT_COPIES) > 0.1 else None
 
 
-class ThinnedIndex(Index):
-    """Searches the kept rows where they suffice, and all rows otherwise."""
+def _count_copies(raw: np.ndarray) -> np.ndarray:
+    copies, slots = (
+        np.empty(len(raw), np.int32),
+        np.zeros((2 << len(raw).bit_length(), 2), np.int32),
+    )
+    multipliers = np.random.default_rng(0).integers(2**32, size=raw.shape[1], dtype=np.uint32)
+    count_earlier_copies(raw, multipliers, slots, copies)
+    return copies
+
+
+class _Subset(DenseIndex):
+    """Searches some of the rows, under their numbers among all."""
+
+    def __init__(self, whole: DenseIndex, kept: np.ndarray, workers: Workers) -> None:
+        super().__init__(whole.rows[kept], whole.measure, workers)
+        self._kept = kept
+
+    def answer(self, request: Request) -> None:
+        if len((groups := request.groups).of_row):
+            groups = groups._replace(of_row=groups.of_row[self._kept])
+        super().answer(request._replace(groups=groups))
+        request.best.rows[...] = self._kept.take(request.best.rows, mode="clip")
+
+
+class ThinnedIndex(DenseIndex):
+    """Searches the first copies where they suffice, and all rows otherwise."""
 
     def __init__(
         self, rows: np.ndarray, copies: np.ndarray, measure: Measure, workers: Workers
     ) -> None:
-        self._rows, self._copies, self._measure = rows, copies, measure
-        self._whole = DenseIndex(rows, measure, workers)
-        self._thin: dict[int, tuple[Index, np.ndarray] | None] = {}
-        self._thinned_for(1, workers)
-        self.count, self.seconds_per_query = len(rows), self._whole.seconds_per_query
-        self.block_multiple = self._whole.block_multiple
+        super().__init__(rows, measure, workers)
+        self._copies = copies
+        self._thin = {_KEPT_COPIES: self._keeping(copies < _KEPT_COPIES, 0.9, workers)}
 
-    def _thinned_for(self, k: int, workers: Workers) -> tuple[Index, np.ndarray] | None:
-        """An index that holds the first k copies or more, and its rows, if that saves anything."""
-        most = _KEPT_COPIES << ((k - 1) // _KEPT_COPIES).bit_length()
-        if k and most not in self._thin:
-            kept = np.flatnonzero(self._copies < most)
-            pays = len(kept) < (0.9 if most == _KEPT_COPIES else 0.5) * len(self._rows)
-            index = DenseIndex(self._rows[kept], self._measure, workers) if pays else None
-            self._thin[most] = (index, kept) if index else None
-        return self._thin[most] if k else None
+    def _keeping(self, is_kept: np.ndarray, most_share: float, workers: Workers) -> Index | None:
+        pays = is_kept.mean() < most_share
+        return _Subset(self, np.flatnonzero(is_kept), workers) if pays else None
 
-    def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        (self._thinned_for(k, workers) or [self._whole])[0].prepare(n_queries, k, workers)
-
-    def block_rows_for(self, k: int) -> int:
-        return self._whole.block_rows_for(k)
-
-    def bytes_per_query(self, queries: Rows) -> int:
-        return self._whole.bytes_per_query(queries)
-
-    def answer(self, request: Request) -> None:
-        thin = self._thinned_for(request.k, request.workers)
-        if len(request.groups.of_row) or not thin:
-            self._whole.answer(request)
-            return
-        thin[0].answer(request)
-        request.best.rows[...] = thin[1].take(request.best.rows, mode="clip")
+    def narrowed(self, k: int, n_queries: int, groups: Groups, workers: Workers) -> Index:
+        if not len(groups.of_row):
+            most = _KEPT_COPIES << ((k - 1) // _KEPT_COPIES).bit_length()
+            if most not in self._thin:
+                self._thin[most] = self._keeping(self._copies < most, 0.5, workers)
+            return self._thin[most] or self
+        if n_queries < _FEWEST_REGROUPED or self.rows.nbytes > LARGEST_LATE_BYTES:
+            return self
+        # A query may not see the first copies. Keep k of each group, or so many that k are left.
+        is_present = groups.of_row != ABSENT
+        sizes = np.bincount(groups.of_row[is_present])
+        is_by_group = k * len(sizes) <= k + sizes.max()
+        keys = groups.of_row if is_by_group else is_present
+        copies = _count_copies(
+            np.hstack([part.view(np.uint8) for part in (self.rows, keys[:, None])])
+        )
+        is_kept = is_present & (copies < (k if is_by_group else k + sizes.max()))
+        return self._keeping(is_kept, 0.9, workers) or self

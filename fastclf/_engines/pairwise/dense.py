@@ -14,15 +14,23 @@ import scipy.sparse as sp
 
 from fastclf._core.rows import Rows, as_bytes, sample_rows
 from fastclf._core.workers import Workers
+from fastclf._engines.pairwise.exhaustive import measure_all
 from fastclf._engines.pairwise.filters import UNLIMITED, Filter, Shortlists
+from fastclf._engines.pairwise.forecast import (
+    CODE_COST,
+    NARROWEST_JUDGED_BY_CODES,
+    TILE_ADVANTAGE,
+    TRIAL_ROWS,
+    filtering_pays,
+    scanning_costs,
+)
 from fastclf._engines.pairwise.frames import choose_frame
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.packing import as_stored, pack
 from fastclf._engines.pairwise.projection import DIRECTIONS, SAMPLE_ROWS, SKETCH_WIDTH, Projection
-from fastclf._engines.pairwise.requests import Index, Request
+from fastclf._engines.pairwise.requests import LARGEST_LATE_BYTES, Index, Request
 from fastclf.kernels import tiles
 from fastclf.kernels.codes import SLACK, STEP, UNIT_ROUNDOFF, Coded
-from fastclf.kernels.cpu import PATH
 from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve
 from fastclf.kernels.sieve import CHUNK
 from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, Source, panel_width
@@ -32,14 +40,10 @@ _NO_CODES = Coded(np.empty((0, 0), np.uint8), np.empty((0, 3)))
 _PANEL_BYTES = 400 << 10
 _LISTED_ROWS = 1 << 15
 _WIDEST_TILED = 1 << 18  # wider rows would make a thread's buffers too large
-_NARROWEST_JUDGED_BY_CODES = 96
 _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring this many values
-_LARGEST_LATE_CODES = 64 << 20  # bytes that a search may add to the model
-# How many products of codes a tile sums in the time it takes to measure one for a single pair.
-_TILE_ADVANTAGE = 16 if PATH.byte_dot else 6
 _SHORTCUT_LOOSENESS = 16
 _LEAST_SAVING = 0.55 if HAS_COARSE_TILE else 0.68
-_CODE_COST = 0.6 if HAS_COARSE_TILE else 1  # of the best scan without a projection
+_FEWEST_FORECAST = 256  # queries
 
 
 def scattered_strips(count: int) -> np.ndarray:
@@ -67,30 +71,49 @@ class DenseIndex(Index):
     can_share = True
 
     def __init__(self, rows: np.ndarray, measure: Measure, workers: Workers) -> None:
-        self.rows, self.norm = rows, measure.norm
+        self.rows, self.measure, self.norm = rows, measure, measure.norm
         self.count, self.width = rows.shape
         self.metric = measure.for_kernels(self.width)
         self.frame = choose_frame(rows, unit_rows=measure.name == "cosine")
         self.source = self.frame.source(rows)
-        self.coded = self.frame.encode(self.source, workers) if self.norm == 2 else _NO_CODES
+        self.coded, self.words = _NO_CODES, _NO_CODES
+        if self.norm == 2:
+            self.coded = self.frame.encode(self.source, workers)
+        elif self.norm == 1 and rows.dtype != np.uint8:
+            self.coded = self.frame.on_grid(rows, workers)
         self.strips = scattered_strips(self.count)
         self.block_multiple = panel_width(tiles.CodeProducts)
         self.block_rows = max(CHUNK, min(2048, _PANEL_BYTES // self.width // CHUNK * CHUNK))
         self.seconds_per_query = self.count * (self.width + 16) * 2e-11
         self.shortcut: Shortcut | None = None
         self._projection: Projection | None = None
-        if self.count * SKETCH_WIDTH > _LARGEST_LATE_CODES:
+        if self.count * SKETCH_WIDTH > LARGEST_LATE_BYTES:
             self._try_projection(self.count, 5, workers)
 
-    def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        if self.metric.p != 2 or (self.shortcut and self.shortcut.projection):
-            return
-        if self.count * SKETCH_WIDTH <= _LARGEST_LATE_CODES:
+    def prepare(self, n_queries: int, k: int, workers: Workers) -> set[Any]:
+        if self.metric.p != 2:
+            return set()
+        if not self._is_projected and self.count * SKETCH_WIDTH <= LARGEST_LATE_BYTES:
             self._try_projection(n_queries, k, workers)
-        pays = n_queries >= 256 and self.count >= 1024 + 64 * k
-        pays &= self.width >= _NARROWEST_JUDGED_BY_CODES or self.has_small_values
-        if HAS_COARSE_TILE and pays and not self.shortcut and self.rows.size <= _LARGEST_LATE_CODES:
-            self.shortcut = Shortcut(self.frame.encode(self.source, workers, coarse=True), None)
+        is_small = n_queries < _FEWEST_FORECAST or self.count < 4 * TRIAL_ROWS
+        if is_small or self._is_projected or self.rows.size > LARGEST_LATE_BYTES:
+            return set()
+        costs = scanning_costs(self.rows, self.frame, n_queries, k or 16, workers)
+        term = min(costs, key=costs.__getitem__)
+        if term is tiles.CoarseCodeProducts:
+            self.shortcut = self.shortcut or Shortcut(
+                self.frame.encode(self.source, workers, term), None
+            )
+            return {_Block.by_words}
+        if term is tiles.WordProducts:
+            if not len(self.words.codes):
+                self.words = self.frame.encode(self.source, workers, term)
+            return {_Block.by_shortcut, _Block.by_codes}
+        return {_Block.by_shortcut}
+
+    @property
+    def _is_projected(self) -> bool:
+        return bool(self.shortcut and self.shortcut.projection)
 
     @cached_property
     def has_small_values(self) -> bool:
@@ -98,19 +121,21 @@ class DenseIndex(Index):
         if self.rows.dtype != np.uint8 or self.frame.unit_rows:
             return False
         sample = self.frame.source(sample_rows(self.rows, 32))
-        facts = self.frame.encode(sample, Workers(1), coarse=True).facts
+        facts = self.frame.encode(sample, Workers(1), tiles.CoarseCodeProducts).facts
         return bool(np.mean(facts[:, STEP] == self.frame.scale) > 0.9)
+
+    @cached_property
+    def largest_slack(self) -> float:
+        return float(self.coded.facts[:, SLACK].max())
 
     def _saving(self, n_queries: int) -> float:
         """The share of the tile's work that a projection saves, if every pair could be skipped."""
         count, width = self.count, self.width
         sketching = DIRECTIONS * width * (1 + (count + 8 * SAMPLE_ROWS) / n_queries)
-        return 1 - (count * SKETCH_WIDTH + sketching) / (count * width * _CODE_COST)
+        return 1 - (count * SKETCH_WIDTH + sketching) / (count * width * CODE_COST)
 
     def _projection_may_pay(self, n_queries: int) -> bool:
-        fits = (
-            self.count >= 2 * SAMPLE_ROWS and self.width * SAMPLE_ROWS <= _LARGEST_LATE_CODES // 4
-        )
+        fits = self.count >= 2 * SAMPLE_ROWS and self.width * SAMPLE_ROWS <= LARGEST_LATE_BYTES // 4
         return self.metric.p == 2 and fits and self._saving(n_queries) > _LEAST_SAVING
 
     def _try_projection(self, n_queries: int, k: int, workers: Workers) -> None:
@@ -118,7 +143,7 @@ class DenseIndex(Index):
             return
         self._projection = projection = self._projection or Projection(self.coded, workers)
         survivors = projection.surviving_share(min(1.0, (k or 16) / self.count))
-        if survivors * _TILE_ADVANTAGE <= _CODE_COST * max(0, self._saving(n_queries)):
+        if survivors * TILE_ADVANTAGE <= CODE_COST * max(0, self._saving(n_queries)):
             self.shortcut = Shortcut(projection.apply(self.coded, workers), projection)
             self.block_rows = max(self.block_rows, 512)
 
@@ -137,7 +162,10 @@ class DenseIndex(Index):
             queries = narrow
         ladder: list[Callable[[_Block], Any]] = [_Block.by_floats]
         if self.norm == 2:
+            ladder = [_Block.by_words] * bool(len(self.words.codes)) + ladder
             ladder = [_Block.by_shortcut] * bool(self.shortcut) + [_Block.by_codes, *ladder]
+        elif len(self.coded.codes):
+            ladder = [_Block.by_grid, *ladder]
         elif queries.dtype == self.rows.dtype == np.uint8:
             ladder = [_Block.by_bytes]
         ladder = [rung for rung in ladder if rung not in request.failed]
@@ -148,8 +176,10 @@ class DenseIndex(Index):
         # A tile works on a whole panel of queries, however few there are.
         too_few = count * (self.width + 128) < self.width * self.block_multiple // 4
         small = count * self.count * (self.width + 32) < _PLAIN_SCAN_CELLS
-        if too_few or small or self.width > _WIDEST_TILED:
-            block.by_measuring()
+        if small or not filtering_pays(self.width, request.expected / self.count):
+            measure_all(request, self.rows, self.measure)
+        elif too_few or self.width > _WIDEST_TILED:
+            block.singly()
         elif len(abandoned := ladder[0](block)) and not request.workers.stop[0]:
             if 2 * len(abandoned) > count:
                 request.failed.add(ladder[0])
@@ -175,7 +205,7 @@ class _Block:
 
     def _judges(self, scale: float, by_codes: bool) -> Judges:
         index = self.index
-        by_codes = by_codes and index.norm == 2 and index.width >= _NARROWEST_JUDGED_BY_CODES
+        by_codes = by_codes and index.norm == 2 and index.width >= NARROWEST_JUDGED_BY_CODES
         codes = (self.coded, index.coded) if by_codes else (_NO_CODES, _NO_CODES)
         return Judges(index.metric, scale, self.request.queries, index.rows, *codes)
 
@@ -183,18 +213,23 @@ class _Block:
         length = _list_length(self.index.width, self.request.k)
         return Shortlists(self.request, judges, length, budget).filter(by, self.strips)
 
+    @property
+    def _budget(self) -> int:
+        """About what the next rung would cost, plus what any rung must measure."""
+        width, needed = self.index.width, self.request.wanted
+        needed = 96 + int(needed * (1.2 + (width < NARROWEST_JUDGED_BY_CODES)))
+        measuring = width * self.index.rows.itemsize + OVERHEAD
+        return len(self.strips) * STRIP_ROWS * (width + 16) // 4 + needed * measuring
+
     def _by_products(self, term: type[Panels], queries: Coded, rows: Coded) -> np.ndarray:
         index, panels = self.index, pack(term, queries.codes)
         rounding = (len(panels.initial) + 12) * UNIT_ROUNDOFF
         sieve = Sieve(queries.facts, rows.facts, True, rounding, rows is index.coded)
-        # About what the next rung would cost, plus what any rung must measure.
-        budget = len(self.strips) * STRIP_ROWS * (index.width + 16) // 4
-        needed = 96 + self.request.wanted * (1.2 + (index.width < _NARROWEST_JUDGED_BY_CODES))
-        budget += int(needed) * (index.width * index.rows.itemsize + OVERHEAD)
-        judges = self._judges(index.frame.scale, by_codes=True)
+        is_finest = term is tiles.WordProducts
         is_exact = term is tiles.CoarseCodeProducts and index.has_small_values
-        looseness = 1 if rows is index.coded or is_exact else _SHORTCUT_LOOSENESS
-        return self._filter(Filter(panels, as_stored(rows.codes), sieve, looseness), judges, budget)
+        looseness = 1 if rows is index.coded or is_finest or is_exact else _SHORTCUT_LOOSENESS
+        by = Filter(panels, as_stored(rows.codes), sieve, looseness)
+        return self._filter(by, self._judges(index.frame.scale, not is_finest), self._budget)
 
     def by_shortcut(self) -> np.ndarray:
         assert self.index.shortcut
@@ -203,20 +238,34 @@ class _Block:
             return self._by_products(
                 tiles.CodeProducts, projection.apply(self.coded, workers), rows
             )
-        queries = self.index.frame.encode(self.source, workers, coarse=True)
+        queries = self.index.frame.encode(self.source, workers, tiles.CoarseCodeProducts)
         return self._by_products(tiles.CoarseCodeProducts, queries, rows)
 
     def by_codes(self) -> np.ndarray:
         return self._by_products(tiles.CodeProducts, self.coded, self.index.coded)
 
-    def _by_gaps(self, panels: Panels, source: Source, slack: Any) -> np.ndarray:
+    def by_words(self) -> np.ndarray:
+        queries = self.index.frame.encode(self.source, self.request.workers, tiles.WordProducts)
+        return self._by_products(tiles.WordProducts, queries, self.index.words)
+
+    def _by_gaps(
+        self, panels: Panels, source: Source, slack: Any, budget: int = UNLIMITED
+    ) -> np.ndarray:
         facts = np.zeros((len(self.request.queries), 3))
         facts[:, STEP], facts[:, SLACK] = 1, slack
         roundings = min(self.index.width, TILES[type(panels)].block_steps) + len(panels.initial)
         sieve = Sieve(
             facts, _NO_CODES.facts, self.index.norm == 2, (roundings + 16) * UNIT_ROUNDOFF
         )
-        return self._filter(Filter(panels, source, sieve), self._judges(source.scale, False))
+        judges = self._judges(source.scale, False)
+        return self._filter(Filter(panels, source, sieve), judges, budget)
+
+    def by_grid(self) -> np.ndarray:
+        frame, rows = self.index.frame, self.index.coded
+        queries = frame.on_grid(self.request.queries, self.request.workers)
+        source = as_stored(rows.codes)._replace(scale=frame.grid_scale)
+        slack = queries.facts[:, SLACK] + self.index.largest_slack
+        return self._by_gaps(pack(tiles.ByteGaps, queries.codes), source, slack, self._budget)
 
     def by_bytes(self) -> np.ndarray:
         panels = pack(tiles.BYTE_TERMS[self.index.norm], self.request.queries)
@@ -233,13 +282,11 @@ class _Block:
         slack = np.where(lengths < 1e18, 4 * UNIT_ROUNDOFF * lengths + 1e-18, np.inf)
         return self._by_gaps(panels, index.source, slack)
 
-    def by_measuring(self) -> None:
-        index, n_rows = self.index, len(self.strips) * STRIP_ROWS
-        judges = self._judges(index.frame.scale, by_codes=False)
+    def singly(self) -> None:
+        index, request = self.index, self.request
         if index.norm == 2 and index.count * (index.width + 32) > 2 * _PLAIN_SCAN_CELLS:
-            length = _list_length(512, self.request.k)
-            lists = Shortlists(self.request, judges, length, UNLIMITED)
+            judges, length = self._judges(index.frame.scale, False), _list_length(512, request.k)
+            lists = Shortlists(request, judges, length, UNLIMITED)
             lists.filter_singly(self.coded, index.coded, self.strips)
         else:
-            lists = Shortlists(self.request, judges, min(n_rows, 256 * STRIP_ROWS), UNLIMITED)
-            lists.measure_all(self.strips, index.count)
+            measure_all(request, index.rows, index.measure)

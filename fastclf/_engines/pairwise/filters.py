@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, round_up
+from fastclf._engines.pairwise.exhaustive import query_room
 from fastclf._engines.pairwise.packing import new_strip
 from fastclf._engines.pairwise.requests import Request, forget, new_best
 from fastclf.kernels.codes import Coded
@@ -67,8 +68,7 @@ class Shortlists:
         if not request.k:
             set_limits(judges.metric, judges.scale, request.best.farthest, self._lists.limits)
         uppers = new_best(count, request.k) if len(judges.coded_rows.codes) else request.best
-        dtype = np.uint8 if judges.queries.dtype == judges.rows.dtype == np.uint8 else np.float64
-        scratch = np.empty(room + 1, np.uint32), aligned_zeros(judges.rows.shape[1:], dtype)
+        scratch = np.empty(room + 1, np.uint32), query_room(judges.queries, judges.rows)
         self._ledger = Ledger(np.full(count, budget), uppers, *scratch)
 
     def _review(self, longer_than: int, passes: int = 4) -> None:
@@ -76,7 +76,7 @@ class Shortlists:
         review(self._judges, self._ledger, self._lists, best, longer_than, passes, stop)
 
     def _list(self, rows: np.ndarray) -> None:
-        """Fill the lists with the same rows or, from a 2-D array, with each query's own."""
+        """Fill each query's list with its own rows."""
         lists, groups, length = self._lists, self._request.groups, rows.shape[-1]
         lists.rows[:, :length], lists.bounds[:, :length], lists.counts[:] = rows, 0, length
         if len(groups.of_row):
@@ -128,12 +128,4 @@ class Shortlists:
         while len(strips) and not stop[0]:
             done = scan_singly(queries, rows, strips, request.groups, self._lists, sums, stop)
             strips = strips[done:]
-            self._review(0)
-
-    def measure_all(self, strips: np.ndarray, n_rows: int) -> None:
-        """Search the strips without a filter."""
-        at_once = self._length // STRIP_ROWS
-        for start in range(0, len(strips), at_once):
-            rows = (strips[start : start + at_once, None] + np.arange(STRIP_ROWS)).ravel()
-            self._list(rows[rows < n_rows])
             self._review(0)

@@ -11,13 +11,21 @@ import numpy as np
 
 from fastclf._core.rows import as_bytes, sample_rows
 from fastclf._core.workers import Workers
-from fastclf.kernels.codes import Coded, describe_bytes, encode, inverse_lengths
-from fastclf.kernels.tiles import CODE_ZERO, Source
+from fastclf.kernels.codes import Coded, describe_bytes, encode, encode_on_grid, inverse_lengths
+from fastclf.kernels.tiles import (
+    CODE_ZERO,
+    CoarseCodeProducts,
+    CodeProducts,
+    Panels,
+    Source,
+    WordProducts,
+)
 
 _SAMPLE = 63
 # Bytes that vary less than this are coded anew: next to their distance from CODE_ZERO, their
 # differences would drown in the filter's rounding.
 _LEAST_BYTE_SPREAD = 16
+_TYPICAL_CODE = 110  # of the value that is farthest out in its row
 _NO_GAINS = np.empty(0)
 
 
@@ -33,6 +41,7 @@ class Frame(NamedTuple):
     scale: float  # a power of two, so that scaling is exact
     unit_rows: bool = False  # rows are first brought to length 1, for the cosine
     bytes_are_codes: bool = False
+    grid_scale: float = 1.0
 
     def source(self, rows: np.ndarray) -> Source:
         gains = unit_gains(rows) if self.unit_rows else _NO_GAINS
@@ -44,21 +53,34 @@ class Frame(NamedTuple):
             placed = rows * unit_gains(rows)[:, None] if self.unit_rows else rows
             return np.asarray((placed - self.centre) * self.scale)
 
-    def encode(self, source: Source, workers: Workers, coarse: bool = False) -> Coded:
-        rows = source.rows
-        own = as_bytes(rows) if self.bytes_are_codes and not coarse else None
-        codes = np.empty(rows.shape, np.uint8) if own is None else own
+    def encode(self, source: Source, workers: Workers, term: type[Panels] = CodeProducts) -> Coded:
+        """Codes for one of the terms that multiply them."""
+        rows, coarse = source.rows, term is CoarseCodeProducts
+        own = as_bytes(rows) if self.bytes_are_codes and term is CodeProducts else None
+        dtype = np.int16 if term is WordProducts else np.uint8
+        codes = np.empty(rows.shape, dtype) if own is None else own
         facts = np.empty((len(rows), 3))
 
         def encode_piece(span: slice) -> None:
             out = Coded(codes[span], facts[span])
             if own is None:
-                encode(source, span.start, out, np.empty(rows.shape[1], np.float32), coarse)
+                encode(source, span.start, out, np.empty((3, rows.shape[1]), np.float32), coarse)
             else:
                 describe_bytes(out)
 
         workers.map_rows(encode_piece, len(rows), rows.shape[1], passes=2 if own is None else 0.4)
         return Coded(codes, facts)
+
+    def on_grid(self, rows: np.ndarray, workers: Workers) -> Coded:
+        """Codes that all have the step 1 / grid_scale, for the terms that subtract them."""
+        source = Source(rows, _NO_GAINS, self.centre, self.grid_scale)
+        out = Coded(np.empty(rows.shape, np.uint8), np.zeros((len(rows), 3)))
+        workers.map_rows(
+            lambda span: encode_on_grid(source, span.start, Coded(*(part[span] for part in out))),
+            *rows.shape,
+            passes=2,
+        )
+        return out
 
 
 def choose_frame(rows: np.ndarray, unit_rows: bool = False) -> Frame:
@@ -74,5 +96,6 @@ def choose_frame(rows: np.ndarray, unit_rows: bool = False) -> Frame:
     with np.errstate(over="ignore"):
         sizes = np.sort(np.abs(sample - centre).max(axis=1))
     sizes = sizes[sizes > 0]
-    exponent = math.frexp(sizes[len(sizes) // 2])[1] if len(sizes) else 0
-    return Frame(centre, math.ldexp(1.0, -min(max(exponent, -900), 900)), unit_rows)
+    typical = min(max(float(sizes[len(sizes) // 2]), 2.0**-900), 2.0**900) if len(sizes) else 0.5
+    scale = math.ldexp(1.0, -math.frexp(typical)[1])
+    return Frame(centre, scale, unit_rows, grid_scale=_TYPICAL_CODE / typical)

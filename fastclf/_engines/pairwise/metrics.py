@@ -53,6 +53,11 @@ class Measure(NamedTuple):
         return not self.is_compiled and self.name != "precomputed"
 
     @property
+    def is_sum(self) -> bool:
+        """Whether the distance follows from one sum over the gaps, in the filter's norm."""
+        return self.name not in ("cosine", "minkowski")
+
+    @property
     def p(self) -> float:
         return float(self.params["p"]) if self.name == "minkowski" else _KINDS[self.name][1]
 

@@ -19,7 +19,7 @@ _NOTHING = np.empty(0)
 
 
 def pack(term: type[Panels], rows: np.ndarray) -> Panels:
-    """Pack uint8 rows for a byte term, or float32 or float64 rows for a float term."""
+    """Pack the bytes or words that a term takes, or float32 or float64 rows for a float term."""
     tile, (count, width) = TILES[term], rows.shape
     dtype, lanes = np.dtype(tile.dtype or rows.dtype), panel_width(term, rows.dtype)
     steps, padded_count = -(-width // tile.step), round_up(count, lanes)

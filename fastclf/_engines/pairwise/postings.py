@@ -8,10 +8,9 @@ import scipy.sparse as sp
 from fastclf._core.sparse import csr_parts
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf.kernels.distances import LANES, LARGEST_SUM, SMALLEST_SUM
-from fastclf.kernels.postings import Columns, Common, Lines, Pairs, sum_overlaps
+from fastclf.kernels.postings import Common, Lines, Pairs, sum_overlaps
 
 _COMMON_SHARE = 0.2  # of the rows
-_MOST_SUMMED_ROWS = 1 << 17
 
 
 def lines_of(matrix: Any) -> Lines:
@@ -41,14 +40,6 @@ class Postings:
         common = np.flatnonzero(np.diff(by_feature.indptr) > _COMMON_SHARE * self.count + 16)
         self._common = Common(np.full(width, -1, np.int32), by_feature[:, common].T.toarray("C"))
         self._common.column_of[common] = np.arange(len(common))
-
-    def columns(self, measure: Measure) -> Columns:
-        """Each thread needs its own."""
-        is_sum = measure.name not in ("cosine", "minkowski")
-        is_open = is_sum and self._features is None and self.count <= _MOST_SUMMED_ROWS
-        scratch = np.empty((LANES + 1, self.count * is_open))
-        query = np.zeros((len(self._lines.starts) - 1) * is_open)
-        return Columns(self._lines, measure.norm, scratch, query)
 
     def renumbered(self, queries: Lines) -> Lines:
         """Queries as `overlaps` takes them."""
@@ -91,5 +82,6 @@ def sized_rows(matrix: Any, measure: Measure) -> SizedRows:
 def pairs_of(queries: SizedRows, rows: SizedRows, measure: Measure, width: int) -> Pairs:
     """Each thread needs its own."""
     room = min(width, LANES * (queries.longest + rows.longest))
-    scratch = np.zeros((3, room)), np.empty(LANES, np.int64)
+    norm = measure.norm * measure.is_sum
+    scratch = np.zeros((3, room)), np.empty(LANES, np.int64), norm, np.empty((LANES, 1))
     return Pairs(measure.for_kernels(width), queries.given, rows.given, width, *scratch)

@@ -15,6 +15,12 @@ import scipy.fft
 from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers, spans
+from fastclf._engines.pairwise.forecast import (
+    TRIAL_ROWS,
+    code_products,
+    coded_distances,
+    surviving_share,
+)
 from fastclf._engines.pairwise.frames import Frame
 from fastclf._engines.pairwise.packing import as_stored, pack, pair_sums
 from fastclf.kernels.codes import SLACK, SQUARES, STEP, Coded, encode
@@ -26,22 +32,9 @@ DIRECTIONS = 128
 _REMAINDER_ENTRIES = 4
 SKETCH_WIDTH = DIRECTIONS + _REMAINDER_ENTRIES
 SAMPLE_ROWS = 672
-_HELD_OUT = 96
 _PIECE_ROWS = 240
 
 # Nothing here calls BLAS, whose threads spin for 0.1 s afterwards and would halve the search's.
-
-
-def _products(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
-    """The exact b @ a.T of codes; `a` may be a transposed view."""
-    panels, out = pack(CodeProducts, b), np.empty((len(b), len(a)))
-
-    def fill(span: slice) -> None:
-        piece = as_stored(np.ascontiguousarray(a[span]))
-        out[:, span] = pair_sums(panels, piece, slice(0, len(piece.rows)), len(b)).T
-
-    workers.map(fill, spans(len(a), _PIECE_ROWS), a.size * len(b) * 5e-12)
-    return out
 
 
 def _orthonormal_codes(spanning: np.ndarray) -> np.ndarray:
@@ -60,7 +53,7 @@ def _orthonormal_codes(spanning: np.ndarray) -> np.ndarray:
 
 def _spectral_norm_bound(basis: np.ndarray, workers: Workers) -> float:
     """At least the spectral norm of a matrix of codes; close to it for nearly orthogonal rows."""
-    gram = _products(basis, basis, workers)
+    gram = code_products(basis, basis, workers)
     typical = max(float(np.trace(gram)) / len(gram), 1.0)
     excess = gram / typical - np.eye(len(gram))
     # For symmetric E, |E|^2 = |E^2|, which is at most the Frobenius norm of E^2.
@@ -68,38 +61,25 @@ def _spectral_norm_bound(basis: np.ndarray, workers: Workers) -> float:
     return math.sqrt(typical * (1 + largest)) * (1 + 2.0**-20)
 
 
-def _squared_distances(coded: Coded, workers: Workers) -> np.ndarray:
-    steps, squares = coded.facts[:, STEP], coded.facts[:, SQUARES]
-    products = _products(coded.codes, coded.codes, workers) * np.outer(steps, steps)
-    np.fill_diagonal(products, -np.inf)
-    return np.asarray(squares[:, None] + squares - 2 * products)
-
-
 class Projection:
     """Directions learned from a sample of coded rows, by one step of subspace iteration."""
 
     def __init__(self, coded: Coded, workers: Workers) -> None:
-        picked = sample_rows(np.arange(len(coded.codes)), _HELD_OUT + SAMPLE_ROWS)
-        sample = coded.codes[picked[_HELD_OUT:]]
-        mixtures = _orthonormal_codes(_products(sample, sample[:DIRECTIONS], workers))
-        basis = _orthonormal_codes(_products(sample.T, mixtures, workers))
+        picked = sample_rows(np.arange(len(coded.codes)), TRIAL_ROWS + SAMPLE_ROWS)
+        sample = coded.codes[picked[TRIAL_ROWS:]]
+        mixtures = _orthonormal_codes(code_products(sample, sample[:DIRECTIONS], workers))
+        basis = _orthonormal_codes(code_products(sample.T, mixtures, workers))
         self._panels = pack(CodeProducts, basis)
         self._norm = _spectral_norm_bound(basis, workers)
-        held_out = Coded(*(part[picked[:_HELD_OUT]] for part in coded))
-        sketches = self._sketch(held_out, slice(0, _HELD_OUT))
-        self._frame = Frame(np.sort(sketches, axis=0)[_HELD_OUT // 2], 1.0)
-        true, sketched = (
-            _squared_distances(rows, workers) for rows in (held_out, self.apply(held_out, workers))
-        )
-        self._share_for_one = float((sketched <= true.min(axis=1, keepdims=True)).mean())
+        held_out = Coded(*(part[picked[:TRIAL_ROWS]] for part in coded))
+        sketches = self._sketch(held_out, slice(0, TRIAL_ROWS))
+        self._frame = Frame(np.sort(sketches, axis=0)[TRIAL_ROWS // 2], 1.0)
+        self._trial = [
+            coded_distances(rows, workers) for rows in (held_out, self.apply(held_out, workers))
+        ]
 
     def surviving_share(self, wanted_share: float) -> float:
-        """A guess at the share of rows that pass when that share of them is wanted.
-
-        A power law through two points: all pass when all are wanted, and what passed among the
-        held-out rows when one of them was.
-        """
-        return float(self._share_for_one ** math.log(wanted_share, 1 / _HELD_OUT))
+        return surviving_share(self._trial[0], self._trial[1], wanted_share)
 
     def _sketch(self, coded: Coded, span: slice) -> np.ndarray:
         facts = coded.facts[span]
@@ -118,7 +98,7 @@ class Projection:
         def sketch_piece(span: slice) -> None:
             piece, facts = Coded(out.codes[span], out.facts[span]), coded.facts[span]
             source = self._frame.source(self._sketch(coded, span))
-            encode(source, 0, piece, np.empty(SKETCH_WIDTH, np.float32), False)
+            encode(source, 0, piece, np.empty((3, SKETCH_WIDTH), np.float32), False)
             # The root of the remainder's float64 rounding is below 2**-20 of the row's length.
             piece.facts[:, SLACK] += facts[:, SLACK] + 2.0**-20 * np.sqrt(facts[:, SQUARES])
 

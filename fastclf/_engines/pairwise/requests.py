@@ -9,6 +9,7 @@ from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers
 from fastclf.kernels.topk import NO_ROW, TRAY, Best, Groups
 
+LARGEST_LATE_BYTES = 64 << 20  # that a search may add to the model
 _MOST_IN_ORDER = 20  # for a larger k, appending and thinning out is faster than inserting
 
 
@@ -18,6 +19,7 @@ class Request(NamedTuple):
     best: Best
     workers: Workers
     failed: set[Any]  # filters that have not paid on other blocks of this search
+    expected: float  # rows that a query finds: k, or a guess for a radius
     share: slice = slice(None)  # the part of the training rows to search, as start::step
 
     @property
@@ -37,8 +39,8 @@ class Request(NamedTuple):
             groups = Groups(groups.of_query[chosen], groups.of_row)
         best = new_best(len(chosen), self.wanted, None if self.k else self.best.farthest[chosen])
         answer(self._replace(queries=self.queries[chosen], groups=groups, best=best))
-        for whole, part in zip(self.best[:5], best[:5], strict=True):
-            whole[chosen] = part
+        for name in ("distances", "rows", "counts", "farthest", "last_rows"):
+            getattr(self.best, name)[chosen] = getattr(best, name)
 
 
 def new_best(count: int, wanted: int, radii: np.ndarray | None = None) -> Best:
@@ -79,8 +81,13 @@ class Index:
     def block_rows_for(self, k: int) -> int:
         return self.block_rows
 
-    def prepare(self, n_queries: int, k: int, workers: Workers) -> None:
-        """Build whatever pays off for a search of this size."""
+    def narrowed(self, k: int, n_queries: int, groups: Groups, workers: Workers) -> "Index":
+        """An index of fewer rows, if there is one that finds the same k nearest."""
+        return self
+
+    def prepare(self, n_queries: int, k: int, workers: Workers) -> set[Any]:
+        """Build whatever pays off for a search of this size. Returns the filters that will not."""
+        return set()
 
     def answer(self, request: Request) -> None:
         """Offer `request.best` every row that may belong in it."""

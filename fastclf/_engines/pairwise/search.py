@@ -14,6 +14,7 @@ from fastclf.kernels.topk import NO_ROW, Best, Groups, gather_found, sort_best
 _BATCH_NEIGHBOURS = 1 << 20
 _WORKING_BYTES = 96 << 20  # for the blocks of all threads together
 _RADIUS_SLOTS = 1 << 18  # for the queries of one request
+_FIRST_QUERIES = 8  # show how many rows a radius holds
 _FIRST_RADIUS_ROOM, _LEAST_RADIUS_ROOM = 4096, 64
 _NO_GROUPS = np.empty(0, np.int32)
 EVERY_ROW = Groups(_NO_GROUPS, _NO_GROUPS)
@@ -23,6 +24,14 @@ class Neighbours(NamedTuple):
     span: slice  # of the queries
     distances: np.ndarray  # (query, k), nearest first
     rows: np.ndarray
+
+
+class Within(NamedTuple):
+    """The rows found in the radii of some queries, query after query."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    counts: np.ndarray
 
 
 class Search(NamedTuple):
@@ -35,10 +44,12 @@ class Search(NamedTuple):
 
     def nearest(self, k: int) -> Iterator[Neighbours]:
         """The k nearest rows of each query, batch by batch."""
-        self.within.prepare(len(self.queries), k, self.workers)
+        index = self.within.narrowed(k, len(self.queries), self.groups, self.workers)
+        search = self._replace(within=index)
+        failed = index.prepare(len(self.queries), k, self.workers)
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
-                distances, rows = self._nearest(batch, span.start, k)
+                distances, rows = search._nearest(batch, span.start, k, set(failed))
                 _check_found(self.within, distances, rows)
                 yield Neighbours(span, distances, rows)
 
@@ -73,11 +84,13 @@ class Search(NamedTuple):
             groups = Groups(groups.of_query[first:][block], groups.of_row)
         elif len(groups.of_row):
             groups = Groups(np.full(len(best.rows), -1, np.int32), groups.of_row)
-        return Request(batch.read(block), groups, best, self.workers, failed)
+        return Request(batch.read(block), groups, best, self.workers, failed, best.k)
 
-    def _nearest(self, batch: Rows, first: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest(
+        self, batch: Rows, first: int, k: int, failed: set[Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
         blocks, parts, seconds = self._blocks(batch, k)
-        shape, failed = (parts, len(batch), k), set[Any]()
+        shape = parts, len(batch), k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
 
         def answer(task: tuple[slice, int]) -> None:
@@ -97,37 +110,40 @@ class Search(NamedTuple):
         order = np.lexsort((rows, distances))[:, :k]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
 
-    def in_radius(self, radii: np.ndarray, by_distance: bool) -> tuple[np.ndarray, ...]:
-        """The distances, rows and offsets (as in CSR) of all rows within each query's radius."""
-        self.within.prepare(len(self.queries), 0, self.workers)
-        pieces: list[tuple[np.ndarray, ...]] = []
+    def in_radius(self, radii: np.ndarray, by_distance: bool) -> list[Within]:
+        """All rows within each query's radius, for one run of queries after another."""
+        failed = self.within.prepare(len(self.queries), 0, self.workers)
+        pieces: list[Within] = []
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(_BATCH_NEIGHBOURS):
-                pieces += self._in_radius(batch, span.start, radii[span], by_distance)
-        distances, rows, counts = map(np.concatenate, zip(*pieces, strict=True))
-        return distances, rows, np.concatenate([[0], np.cumsum(counts)])
+                pieces += self._in_radius(batch, span.start, radii[span], by_distance, set(failed))
+        return pieces
 
     def _in_radius(
-        self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool
-    ) -> list[tuple[np.ndarray, ...]]:
-        blocks, _, seconds = self._blocks(batch, _LEAST_RADIUS_ROOM)
-        index, failed = self.within, set[Any]()
-        most = -1  # the most rows that any query has found so far
+        self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool, failed: set[Any]
+    ) -> list[Within]:
+        (blocks, _, seconds), index = self._blocks(batch, _LEAST_RADIUS_ROOM), self.within
+        most, mean = -1, 0.0  # of the rows that queries have found lately
 
-        def answer(block: slice) -> list[tuple[np.ndarray, ...]]:
+        def answer(block: slice) -> list[Within]:
             """In pieces, with the room that earlier ones needed. One that overflows is redone."""
-            nonlocal most
-            pieces: list[tuple[np.ndarray, ...]] = []
+            nonlocal most, mean
+            pieces: list[Within] = []
             start = block.start
             while start < block.stop and not self.workers.stop[0]:
                 room = _FIRST_RADIUS_ROOM if most < 0 else max(_LEAST_RADIUS_ROOM, 2 * most)
                 room = min(max(room, _RADIUS_SLOTS // (block.stop - start)), index.count + 1)
-                piece = slice(start, min(start + max(1, _RADIUS_SLOTS // room), block.stop))
+                # Large results get huge pages, which take a fifth of the time to fill.
+                slots = _RADIUS_SLOTS * (4 if 4 * mean > room else 1)
+                size = min(slots // room, _FIRST_QUERIES if most < 0 else len(batch))
+                piece = slice(start, min(start + max(1, size), block.stop))
                 best = new_best(piece.stop - start, room, radii[piece])
-                index.answer(self._request(batch, first, piece, best, failed))
+                request = self._request(batch, first, piece, best, failed)
+                index.answer(request._replace(expected=mean))
                 most = max(longest := int(best.counts.max()), most)
+                mean = int(best.counts.sum()) / len(best.counts)
                 if longest < room:
-                    pieces.append((*_in_order(best, by_distance), best.counts))
+                    pieces.append(_in_order(best, by_distance))
                     self.workers.advance(len(best.counts))
                     start = piece.stop
                 if longest < most // 4:  # one crowded query must not keep the pieces small
@@ -143,12 +159,11 @@ def _sort(best: Best, by_distance: bool) -> None:
     sort_best(best, by_distance, spare)
 
 
-def _in_order(best: Best, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The distances and rows found in a radius, query after query."""
+def _in_order(best: Best, by_distance: bool) -> Within:
     _sort(best, by_distance)
     distances, rows = np.empty(total := best.counts.sum()), np.empty(total, np.int64)
     gather_found(best, distances, rows)
-    return distances, rows
+    return Within(distances, rows, best.counts)
 
 
 def _check_found(index: Index, distances: np.ndarray, rows: np.ndarray) -> None:

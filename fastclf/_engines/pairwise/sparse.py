@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf._core.rows import Rows
 from fastclf._core.workers import spans
+from fastclf._engines.pairwise.exhaustive import AllSparseRows
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.postings import Postings, pairs_of, sized_rows
 from fastclf._engines.pairwise.requests import Index, Request
@@ -24,6 +25,7 @@ class SparseIndex(Index):
         self._row_sizes = self._rows.sizes * (1 - (self._rows.longest + 8) * 2.0**-50)
         if measure.norm == math.inf:  # no bound is known, so every row is measured
             self._row_sizes.fill(np.nan)
+        self._all_rows = AllSparseRows(self._rows.given, self._width, measure)
         self.block_rows = 128
         self.seconds_per_query = self.count * 2e-9 + rows.nnz * 1e-10
 
@@ -34,17 +36,15 @@ class SparseIndex(Index):
         measure, stop = self._measure, request.workers.stop
         queries = sized_rows(request.queries, measure)
         pairs = pairs_of(queries, self._rows, measure, self._width)
+        if self._all_rows.pays(request):
+            self._all_rows.answer(request, pairs)
+            return
         own = queries.sizes * (1 - (queries.longest + self._rows.longest + 8) * 2.0**-50)
         kind = measure.norm == 2, measure.name == "cosine"
         sizes = Sizes(own, self._row_sizes, *kind, np.empty(self.count))
-        renumbered, columns = (
-            self._postings.renumbered(queries.seen),
-            self._postings.columns(measure),
-        )
+        renumbered = self._postings.renumbered(queries.seen)
         for span in spans(len(own), max(1, _TABLE_CELLS // self.count)):
             if stop[0]:
                 return
             overlaps = self._postings.overlaps(renumbered, span, gaps=measure.norm == 1)
-            offer_overlaps(
-                pairs, sizes, columns, span.start, overlaps, request.groups, request.best, stop
-            )
+            offer_overlaps(pairs, sizes, span.start, overlaps, request.groups, request.best, stop)

@@ -15,14 +15,13 @@ from fastclf._engines.pairwise.postings import Postings, pairs_of, sized_rows
 from fastclf.kernels import tiles
 from fastclf.kernels.codes import SQUARES, Coded, describe_bytes
 from fastclf.kernels.distances import LANES, SMALLEST_SUM, fill_distances
-from fastclf.kernels.matrix import Expansion, finish_cosines, finish_norms
+from fastclf.kernels.matrix import Expansion, finish_cosines, finish_norms, square_as_tiles
 from fastclf.kernels.postings import fill_sparse_distances
 from fastclf.kernels.tiles import CODE_ZERO, Panels
 
 FEWEST_TILED = 4  # rows on either side
-_FEWEST_SCREENED = 256  # packed rows, from which a look at the other side costs little
 _WIDEST_TILED = 1 << 17
-_LEAST_SPARSE_SHARE = 1 / 16
+_LEAST_SPARSE_SHARE, _LEAST_SPARSE_COSINE = 1 / 16, 2.0**-10
 
 
 def _code_squares(rows: np.ndarray) -> np.ndarray:
@@ -33,7 +32,8 @@ def _code_squares(rows: np.ndarray) -> np.ndarray:
 
 def _safe_squares(rows: np.ndarray) -> np.ndarray:
     """Sums of squares, or NaN where the product of two could leave float64's range."""
-    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    square_as_tiles(rows, squares := np.zeros(len(rows) + 3))
+    squares = squares[: len(rows)]
     return np.where((squares > 1e-140) & (squares < 1e140), squares, np.nan)
 
 
@@ -81,7 +81,7 @@ class DenseTable:
             table, doubtful = np.full((len(others), count), np.nan), 1
         elif name == "cosine":
             table = self._products(others)
-            doubtful = finish_cosines(table, _safe_squares(others), self._squares)
+            doubtful = finish_cosines(table, _safe_squares(others), self._squares, 0.0)
         else:
             table, expansion = self._gap_sums(others)
             doubtful = finish_norms(table, expansion, name == "euclidean")
@@ -118,17 +118,20 @@ class DenseTable:
     def _is_tiny(self) -> bool:
         return _has_tiny_values(self._rows)
 
-    def _may_vanish(self, others: np.ndarray) -> bool:
-        """Whether a squared gap may underflow. If not, copies need no second look."""
-        is_dear = len(self._rows) < _FEWEST_SCREENED and others.dtype == np.float64
-        return is_dear or self._is_tiny or _has_tiny_values(others)
+    def _may_vanish(self, others: np.ndarray, table: np.ndarray) -> bool:
+        """Whether a squared gap may have underflowed. If not, copies need no second look."""
+        if self._is_tiny or others.dtype != np.float64:
+            return self._is_tiny
+        is_suspect = others.size < table.size or table[: len(others)].min() < SMALLEST_SUM
+        return is_suspect and _has_tiny_values(others)
 
     def _gap_sums(self, others: np.ndarray) -> tuple[np.ndarray, Expansion]:
         plain = Expansion(np.zeros(len(others)), np.zeros(len(self._rows)), 1.0, 0.0, 0.0)
         squared = self._measure.norm == 2
         if not (exact := self._byte_sums(others)):
-            may_vanish = squared and self._may_vanish(others)
-            return self._float_sums(others), plain._replace(least_sum=SMALLEST_SUM * may_vanish)
+            table = self._float_sums(others)
+            may_vanish = squared and self._may_vanish(others, table)
+            return table, plain._replace(least_sum=SMALLEST_SUM * may_vanish)
         table, narrow = exact
         if squared:
             return table, Expansion(_code_squares(narrow), self._code_squares, -2.0, 0.0, 0.0)
@@ -153,7 +156,7 @@ class SparseTable:
             renumbered = self._postings.renumbered(queries.seen)
             table = self._postings.overlaps(renumbered, slice(0, len(down)), measure.norm == 1)
             if measure.name == "cosine":
-                doubtful = finish_cosines(table, down, across)
+                doubtful = finish_cosines(table, down, across, _LEAST_SPARSE_COSINE)
             else:
                 expansion = Expansion(down, across, -2.0, _LEAST_SPARSE_SHARE, SMALLEST_SUM)
                 doubtful = finish_norms(table, expansion, measure.name == "euclidean")

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from fastclf._core.buffers import aligned_zeros
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.dense import DenseIndex
+from fastclf._engines.pairwise.exhaustive import measure_all
 from fastclf._engines.pairwise.filters import UNLIMITED
 from fastclf._engines.pairwise.metrics import Measure
 from fastclf._engines.pairwise.requests import Index, Request
@@ -17,6 +18,7 @@ from fastclf.kernels.kdtree import LARGEST_SAMPLE, LEAF_LANES, Spare, Tree, Walk
 _LEAF_ROWS = 32
 _ALWAYS_PRUNES = 5  # features; with more, it depends on the data
 _MAY_PRUNE = 15
+_CROWDED_SHARE = 0.2  # of the rows; if more are wanted, measuring all is faster
 _SORTED_FROM = 1 << 14  # rows; a smaller tree stays in cache whatever the order of the queries
 
 
@@ -69,8 +71,8 @@ class TreeIndex(Index):
 
     def __init__(self, rows: np.ndarray, measure: Measure, workers: Workers) -> None:
         self.count, width = rows.shape
-        self._norm, self._metric = measure.norm, measure.for_kernels(width)
-        self._tree = build_tree(rows, workers)
+        self._measure, self._metric = measure, measure.for_kernels(width)
+        self._rows, self._tree = rows, build_tree(rows, workers)
         may_fail = width > _ALWAYS_PRUNES and self.count > 512
         self._tiles = DenseIndex(rows, measure, workers) if may_fail else None
         self.block_rows = 1 << (12 if may_fail else 15)
@@ -79,6 +81,9 @@ class TreeIndex(Index):
     def answer(self, request: Request) -> None:
         queries, tree = request.queries, self._tree
         queries = queries.toarray() if sp.issparse(queries) else queries
+        if request.expected > _CROWDED_SHARE * self.count + _LEAF_ROWS:
+            measure_all(request._replace(queries=queries), self._rows, self._measure)
+            return
         order = np.arange(len(queries))
         wide = queries.astype(np.float64, copy=False)
         if self.count >= _SORTED_FROM and len(queries) > 256:
@@ -87,7 +92,7 @@ class TreeIndex(Index):
         budget = self.count // 12 + 64 * request.wanted if self._tiles else UNLIMITED
         stack = np.empty(64, np.int64), np.empty(64)
         scratch = np.empty(wide.shape[1]), aligned_zeros((LEAF_LANES,))
-        walk = Walk(self._metric, self._norm, budget, *stack, *scratch)
+        walk = Walk(self._metric, self._measure.norm, budget, *stack, *scratch)
         abandoned = np.ones(len(queries), bool)
 
         def search(chosen: np.ndarray) -> None:
