@@ -26,7 +26,8 @@ def _columns(model: Model) -> dict[str, Any]:
     def name(j: int) -> str:
         return schema.names[j] if schema.names else str(j)
 
-    facts = {key: value for key, value in schema.facts.items() if key not in ("own label", "sep")}
+    hidden = "own label", "sep", "dates", "like days"
+    facts = {key: value for key, value in schema.facts.items() if key not in hidden}
     label = None
     if schema.label is not None:
         label = "its own" if schema.facts.get("own label") else name(schema.label)

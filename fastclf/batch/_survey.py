@@ -25,6 +25,7 @@ from fastclf.naive_bayes._base import TableClassifier
 
 _FEW_VALUES = 100  # more, if most occur once, are ids or free text
 _MOST_VALUES = 1_000_000
+_DAYS = 1e4, 1e5  # as spreadsheets number the years 1927 to 2173
 _LEAST_DENSE_SHARE = 0.1
 
 
@@ -128,6 +129,16 @@ class Survey:
                 both = f"{self._source.title(column)} has both {seen[key]!r} and {value!r}"
                 warnings.warn(f"{self._source.name}: {both}. They are kept apart.", stacklevel=1)
                 return
+
+    def date_facts(self) -> dict[str, list[int]]:
+        """Which of the numbers were dates, and which may be a spreadsheet's numbers for dates."""
+        if self._moments is None:
+            return {}
+        numbers, means = self._schema.numbers, self._moments[1, 0]
+        dates = sorted(map(numbers.index, self._source.date_columns))
+        like_days = np.flatnonzero((means > _DAYS[0]) & (means < _DAYS[1])).tolist()
+        facts = {"dates": dates, "like days": sorted({*like_days} - {*dates})}
+        return {name: places for name, places in facts.items() if places}
 
     def classes(self) -> np.ndarray:
         if not self._labels:

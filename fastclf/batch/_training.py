@@ -65,7 +65,8 @@ class Lesson:
     """An unfitted estimator, with the classes and the preparation that a survey has found."""
 
     def __init__(self, estimator: Any, survey: Survey, schema: Schema, scale: bool) -> None:
-        self.estimator, self._schema = clone(estimator), schema
+        self.estimator = clone(estimator)
+        self._schema = schema._replace(facts=schema.facts | survey.date_facts())
         self.classes = None if finds_clusters(estimator) else survey.classes()
         self._preparation = survey.preparation(estimator, scale)
         self.prepare = Preparer(schema, self._preparation)

@@ -103,20 +103,21 @@ def _first_unfit(cells: pa.Array, kind: pa.DataType) -> int:
 
 def as_numbers(
     cells: pa.Array, decimal: str | None, refuse: Callable[[int, str], Exception]
-) -> pa.Array:
-    """Times count in seconds. Thousands may be grouped if the `decimal` mark is known.
+) -> tuple[pa.Array, bool]:
+    """The numbers, and whether they were dates. Times count in seconds.
 
+    Thousands may be grouped if the `decimal` mark is known.
     refuse(row, what the others are) is the error for a cell that is neither.
     """
     kind = cells.type
     if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()):
-        return cells
+        return cells, False
     if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
         times = cells.to_numpy(zero_copy_only=False)
         epoch = np.zeros(1, times.dtype)
-        return pa.array((times - epoch) / np.timedelta64(1, "s"))
+        return pa.array((times - epoch) / np.timedelta64(1, "s")), times.dtype.kind == "M"
     if decimal != "," and (numbers := _cast(cells, pa.float64())) is not None:
-        return numbers
+        return numbers, False
     text = pc.replace_substring(_filled(cells), _MINUS, "-")
     half = (len(text) - text.null_count) / 2
     if matches(text, _TIME).sum() > half:
@@ -133,7 +134,7 @@ def as_numbers(
         text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
     if (numbers := _cast(text, pa.float64())) is None:
         raise refuse(_first_unfit(text, pa.float64()), "numbers")
-    return numbers
+    return numbers, False
 
 
 def as_matrix(columns: list[pa.Array], count: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from fastclf.io._schema import Schema
 from fastclf.io._source import Batch, Piece, Source, Wanted
 
 Result = TypeVar("Result")
+_LEAST_SECONDS = 1e8  # since 1970; above days, and above numbers such as 20240301
 _MOST_READERS = 6  # each holds a piece in memory
 
 
@@ -97,8 +98,25 @@ def _has_gaps(source: Source, batch: Batch, columns: Sequence[int]) -> bool:
     return True
 
 
+def _check_dates(source: Source, batch: Batch, schema: Schema) -> None:
+    """Dates count in seconds, and spreadsheets number them in days. They must not mix."""
+    for at in schema.facts.get("like days", ()):
+        if (j := schema.numbers[at]) in source.date_columns:
+            raise source.error(f"{source.title(j)} holds dates, but in training it held numbers.")
+    for at in schema.facts.get("dates", ()):
+        if (j := schema.numbers[at]) not in source.date_columns:
+            values = sp.csc_array(batch.numbers[:, [at]])
+            if (is_small := np.abs(values.data) < _LEAST_SECONDS).any():
+                raise source.error(
+                    f"{source.title(j)} held dates in training, but here it has the number "
+                    f"{values.data[is_small][0]:.10g}. Write dates as in 2024-03-01.",
+                    batch.place(int(values.indices[is_small][0])),
+                )
+
+
 def _records(source: Source, batch: Batch, request: Request) -> Records:
     schema, cells, labels = request.schema, batch.cells, None
+    _check_dates(source, batch, schema)
     if request.labels != "none" and schema.label is not None:
         labels = as_labels(cells[schema.label])
         if request.labels == "all" and labels.null_count:

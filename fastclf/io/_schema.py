@@ -88,8 +88,10 @@ class Schema(NamedTuple):
         numbers, names = self.numbers, self.names
         ends = [*numbers[:1], *numbers[-1:]] if isinstance(numbers, range) else numbers
         used = [*ends, *self.categories, *self.texts, 0 if self.label is None else self.label]
+        dated = [*self.facts.get("dates", ()), *self.facts.get("like days", ())]
         return (
             isinstance(self.width, int)
+            and all(isinstance(at, int) and 0 <= at < len(numbers) for at in dated)
             and 0 < self.features <= self.width
             and all(isinstance(j, int) and 0 <= j < self.width for j in used)
             and all(isinstance(name, str) for name in names or ())

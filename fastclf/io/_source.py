@@ -81,6 +81,7 @@ class Source:
 
     def __init__(self, name: str, reading: Reading, hints: Hints | None) -> None:
         self.name, self.reading, self.hints = name, reading, hints
+        self.date_columns: set[int] = set()  # among the numbers that have been read so far
         self.facts: dict[str, Any] = {}  # what a model must remember to read later files alike
         self.resources = ExitStack()
 

@@ -44,7 +44,9 @@ class Columnar(Source):
             return self.error(self._refusal(j, columns[j][row].as_py(), others), place(row))
 
         count = len(columns[next(iter([*wanted.numbers[:1], *wanted.cells]))])
-        numbers = [as_numbers(columns[j], self.decimal, partial(refuse, j)) for j in wanted.numbers]
+        read = {j: as_numbers(columns[j], self.decimal, partial(refuse, j)) for j in wanted.numbers}
+        self.date_columns.update(j for j, (_, are_dates) in read.items() if are_dates)
+        numbers = [own for own, _ in read.values()]
         return Batch(as_matrix(numbers, count), {j: columns[j] for j in wanted.cells}, place, share)
 
     def _rows_at_once(self, wanted: Wanted) -> int:

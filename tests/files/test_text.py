@@ -15,6 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from fastclf import load, save
+from fastclf.batch import train
 from fastclf.io import DataError, _text, read, read_batches
 from fastclf.io._source import Reading, Wanted
 from fastclf.io._streams import Stored
@@ -238,6 +240,26 @@ def test_a_bad_date_names_its_own_line(bad, message):
     rows[20] = f"{bad},p"
     with pytest.raises(DataError, match=f"line 22: column 'at' holds {message}"):
         read(text_file("\n".join(["at,y", *rows])))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_dates_and_a_spreadsheets_days_do_not_pass_for_each_other(stream):
+    dates = pd.date_range("2024-03-01", periods=40)
+    forms = {
+        "dates": dates,
+        "days": 45352 + np.arange(40),
+        "seconds": dates.map(pd.Timestamp.timestamp),
+    }
+    labels = ["early"] * 20 + ["late"] * 20
+    for name, column in forms.items():
+        pd.DataFrame({"n": 1.5, "at": column, "y": labels}).to_csv(f"{name}.csv", index=False)
+        save(train("gaussian-nb", f"{name}.csv", stream=stream), f"{name}.npz")
+    for trained, asked in [("dates", "seconds"), ("seconds", "dates"), ("days", "days")]:
+        assert load(f"{trained}.npz").predict(f"{asked}.csv").tolist() == labels
+    with pytest.raises(DataError, match=r"line 2: column 'at' held dates .* number 45352\."):
+        load("dates.npz").predict("days.csv")
+    with pytest.raises(DataError, match="'at' holds dates, but in training it held numbers"):
+        load("days.npz").predict("dates.csv")
 
 
 def test_joined_files_are_told_by_their_second_header(table):
