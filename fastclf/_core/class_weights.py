@@ -47,6 +47,10 @@ def listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.nd
         factors = np.array([class_weight.get(label, 1) for label in labels], np.float64)
     else:
         factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    return checked_factors(factors, class_weight)
+
+
+def checked_factors(factors: Any, class_weight: Any) -> np.ndarray:
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
     return np.asarray(factors)
@@ -81,6 +85,6 @@ def weigh_tags(y: np.ndarray, weights: np.ndarray | None, class_weight: Any) -> 
     """For several labels a row. The classes are y's column numbers, and the codes its rows."""
     tags, weights = check_tags(y), np.ones(len(y)) if weights is None else weights
     if class_weight is not None:
-        weights = weights * compute_sample_weight(class_weight, tags)
+        weights = weights * checked_factors(compute_sample_weight(class_weight, tags), class_weight)
     kept, count = np.flatnonzero(weights), tags.shape[1]
     return WeighedLabels(np.arange(count), np.ones(count), kept, tags[kept], weights[kept])

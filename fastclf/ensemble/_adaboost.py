@@ -15,6 +15,7 @@ from fastclf._core import plotting
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import NONE, POSITIVE, SEED, Rule, integer, number, one_of
 from fastclf._core.rows import MAX_LENGTH, Rows, query_rows, training_rows
+from fastclf._core.state import ANY_KIND, CheckedState
 from fastclf._core.targets import check_labels, check_weights, encode_labels
 from fastclf._core.workers import Workers
 from fastclf._engines.splits import rules
@@ -30,7 +31,7 @@ _WEIGHTS = 1e-290, 1e290  # within which sums and ratios of the learners' weight
 Finish = Callable[[np.ndarray], np.ndarray]  # turns scores[row, class] into a result
 
 
-class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
+class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, CheckedState):
     """A weighted vote of weak learners, each fitted to the mistakes of those before it.
 
     By default this is SAMME on scikit-learn's stumps. Fitting ends early at a perfect learner, at
@@ -200,6 +201,16 @@ class AdaBoostClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
                 "estimator, such as DecisionTreeClassifier(max_depth=2)."
             )
         self.train_errors_ = np.array(train_errors)
+
+    def _check_loaded(self) -> None:
+        self._expect("classes_", self.n_classes_, kinds=ANY_KIND)
+        self._require(isinstance(self.n_classes_, int) and self.n_classes_, "n_classes_")
+        self._require(isinstance(self.estimators_, list), "estimators_")
+        self._require(all(hasattr(own, "predict") for own in self.estimators_), "estimators_")
+        self._expect("train_errors_", None)
+        self._expect("estimator_errors_", None)
+        self._expect_weights("estimator_weights_", len(self.estimator_errors_))
+        self._require(POSITIVE.allows(self._sharpness), "_sharpness")
 
     def _derive(self) -> Voters | None:
         if not 0 < len(self.estimators_) <= len(self.estimator_weights_):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, compute_sample_weight
 
-from fastclf._core.class_weights import listed_factors
+from fastclf._core.class_weights import checked_factors, listed_factors
 from fastclf._core.parameters import NONE, SEED, Rule, instance, integer, number, one_of
 from fastclf._core.rows import MAX_LENGTH
 from fastclf._core.targets import encode_labels
@@ -109,12 +109,8 @@ def class_factors(class_weight: Any, y: np.ndarray) -> np.ndarray:
     """The weight of each row's class."""
     if isinstance(class_weight, dict) and y.ndim == 1:
         classes, codes = encode_labels(y)
-        factors = listed_factors(class_weight, classes)[codes]
-    else:
-        factors = compute_sample_weight(class_weight, y)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError("class_weight must hold finite numbers, none of them negative.")
-    return factors
+        return listed_factors(class_weight, classes)[codes]
+    return checked_factors(compute_sample_weight(class_weight, y), class_weight)
 
 
 def in_range(weights: np.ndarray, factors: np.ndarray | None) -> tuple[np.ndarray, int]:

@@ -267,7 +267,7 @@ def test_plot():
 def test_an_altered_model_is_refused_at_load(name, value):
     model = AdaBoostClassifier(n_estimators=5).fit(*problem())
     setattr(model, name, value)
-    with pytest.raises(ValueError, match=r"learner|classes|column"):
+    with pytest.raises(ValueError, match=r"learner|classes|column|damaged"):
         pickle.loads(pickle.dumps(model))
 
 
