@@ -369,6 +369,40 @@ def try_centres(
 
 
 @kernel
+def choose_seed(
+    totals: np.ndarray,
+    ends: np.ndarray,
+    rows: tuple[np.ndarray, np.ndarray],
+    shares: np.ndarray,
+    draws: np.ndarray,
+) -> tuple[int, float]:
+    """The candidate with the least weighted gaps, and their sum. Draws rows by shares of that.
+
+    totals[span, candidate] are from `try_centres`, for the spans up to `ends`; `rows` is its gaps
+    and the weights. Finding the span first spares a running sum of all rows.
+    """
+    for span in range(1, len(totals)):
+        for c in range(totals.shape[1]):
+            totals[span, c] += totals[span - 1, c]
+    best, last = 0, len(totals) - 1
+    for c in range(totals.shape[1]):
+        best = c if totals[last, c] < totals[last, best] else best
+    gaps, weights = rows[0][best], rows[1]
+    for draw in range(len(shares)):
+        left, span, running = shares[draw] * totals[last, best], 0, 0.0
+        while span < last and totals[span, best] < left:
+            span += 1
+        row, left = (ends[span - 1], left - totals[span - 1, best]) if span else (0, left)
+        while row < ends[span] - 1:
+            running += gaps[np.uint64(row)] * weights[np.uint64(row)]
+            if not running < left:
+                break
+            row += 1
+        draws[draw] = row
+    return best, totals[last, best]
+
+
+@kernel
 def own_gaps(
     rows: Table, first: int, centres: Centres, labels: np.ndarray, out: np.ndarray
 ) -> None:

@@ -7,8 +7,9 @@ memory overlap. Only the cells that a split asks about are read.
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from kernels.bisection cimport find
 
@@ -18,6 +19,7 @@ include "forest_pruning.pxi"
 
 cdef enum:
     TILE = 128
+    WORDS = 16  # of a sparse row's sketch
     LEVELS = 3  # steps between two looks for rows that have arrived
 
 # A leaf is its own child and asks about its parent's column, so a step from it does no harm.
@@ -33,6 +35,7 @@ cdef struct Tile:
     Py_ssize_t row_step, column_step, itemsize, count
     const int64_t* starts  # CSR's indptr from the tile's first row on, or NULL
     const int32_t* columns
+    uint64_t* sketches  # for each sparse row, a bit is set for each of its columns, wrapped round
     bint met_infinity
 
 ctypedef fused number:
@@ -51,7 +54,9 @@ cdef inline int32_t step(
     cdef double value
     cdef Py_ssize_t at
     if layout is int:
-        at = find(tile.columns, tile.starts[row], tile.starts[row + 1], fork.column)
+        at = -1
+        if tile.sketches[row * WORDS + (fork.column >> 6 & WORDS - 1)] >> (fork.column & 63) & 1:
+            at = find(tile.columns, tile.starts[row], tile.starts[row + 1], fork.column)
         value = data[at] if at >= 0 else 0
     else:
         at = row * tile.row_step + fork.column * tile.column_step
@@ -116,7 +121,7 @@ cdef Tile tile_of(rows) except *:
     cdef Py_buffer view
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] columns
-    cdef Tile tile = Tile(NULL, 0, 0, 0, 0, NULL, NULL, False)
+    cdef Tile tile = Tile(NULL, 0, 0, 0, 0, NULL, NULL, NULL, False)
     if isinstance(rows, tuple):
         starts, columns, rows = rows
         tile.starts = &starts[0]
@@ -128,6 +133,19 @@ cdef Tile tile_of(rows) except *:
         tile.row_step, tile.column_step = view.strides[0], view.strides[1]
     PyBuffer_Release(&view)
     return tile
+
+
+cdef void take_rows(Tile* tile, Py_ssize_t left, uint64_t* sketches) noexcept nogil:
+    """Most of the columns that a split asks about are empty, which a sketch shows at once."""
+    cdef Py_ssize_t row, at
+    cdef int32_t column
+    tile.count, tile.sketches = min(TILE, left), sketches
+    if tile.starts != NULL:
+        memset(sketches, 0, tile.count * WORDS * sizeof(uint64_t))
+        for row in range(tile.count):
+            for at in range(tile.starts[row], tile.starts[row + 1]):
+                column = tile.columns[at]
+                sketches[row * WORDS + (column >> 6 & WORDS - 1)] |= <uint64_t>1 << (column & 63)
 
 
 cdef inline void move_on(Tile* tile) noexcept nogil:
@@ -194,11 +212,12 @@ cdef class Forest:
     def apply(self, rows, int64_t[::1] out, bint votes):
         """Write each row's leaf in the first tree, or that leaf's vote. False at an infinity."""
         cdef int32_t leaves[TILE]
+        cdef uint64_t sketches[TILE * WORDS]
         cdef Tile tile = tile_of(rows)
         cdef Py_ssize_t row, done = 0
         with nogil:
             while done < out.shape[0]:
-                tile.count = min(TILE, out.shape[0] - done)
+                take_rows(&tile, out.shape[0] - done, sketches)
                 descend(self.forks, 0, &tile, leaves)
                 for row in range(tile.count):
                     out[done + row] = self.forks[leaves[row]].vote if votes else leaves[row]
@@ -209,6 +228,7 @@ cdef class Forest:
     def tally(self, rows, const double[::1] weights, double[:, ::1] out):
         """Add each tree's weight to out[row, the class it votes for]. False at an infinity."""
         cdef int32_t leaves[TILE]
+        cdef uint64_t sketches[TILE * WORDS]
         cdef Tile tile = tile_of(rows)
         cdef Py_ssize_t row, tree, done = 0
         cdef double weight
@@ -216,7 +236,7 @@ cdef class Forest:
             raise ValueError("The model's weights or classes do not match its trees.")
         with nogil:
             while done < out.shape[0]:
-                tile.count = min(TILE, out.shape[0] - done)
+                take_rows(&tile, out.shape[0] - done, sketches)
                 for tree in range(self.n_trees):
                     descend(self.forks, self.roots[tree], &tile, leaves)
                     weight = weights[tree]

@@ -17,6 +17,7 @@ from fastclf._engines.scoring import Job, Scorer
 from fastclf.kernels import class_sums as sums
 from fastclf.kernels.class_scores import STRIP
 
+_LEAST_ROWS = 8 * STRIP  # so that a call for each class costs little beside its work
 _BLAS_ROWS = 512
 _BLAS_CELLS = 1 << 21
 
@@ -77,7 +78,7 @@ class CorrelatedScorer(Scorer):
     def jobs(self, source: Rows, workers: Workers, relative: bool) -> Iterator[Job]:
         linear = relative and self._shared and self._tails is None
         uses_blas = not linear and any(covariance.uses_blas for covariance in self.covariances)
-        rows = min(_BLAS_ROWS, 1 + _BLAS_CELLS // self.width) if uses_blas else STRIP
+        rows = min(_BLAS_ROWS, 1 + _BLAS_CELLS // self.width) if uses_blas else _LEAST_ROWS
         seconds = 0 if linear else sum(covariance.row_seconds for covariance in self.covariances)
         if self._shared:
             _ = self._plane  # its BLAS calls are slow inside workers

@@ -24,6 +24,7 @@ from fastclf.kernels.matmul import stage_rows
 _DENSIFIED_CELLS = 1 << 20
 _LARGEST_FACTORED = 12_000  # rows and columns; the matrix then takes 1.2 GB
 _LEAST_BLOCK = 1024
+_WELL_CONDITIONED = 1e-2  # 1 / the factor's condition, from which one step leaves 12 digits
 _WORST_CONDITION = 1e6  # beyond it, the columns need the scaling that the primal gives them
 
 
@@ -68,6 +69,13 @@ class _Primal(LinearObjective):
             stage(span, block := room[: span.stop - span.start])
             add_squares(block, total)
         return total
+
+    def solve(self, start: np.ndarray, goal: tuple[float, int]) -> LinearFit:
+        factor = self._factor[0]
+        if factor.dtype != np.float64 or scipy.linalg.lapack.dtrcon(factor)[0] < _WELL_CONDITIONED:
+            return super().solve(start, goal)
+        self.evaluate(start, gradient := np.empty(start.size))
+        return LinearFit(*self._model(start.ravel() - self.precondition(gradient)), 1, True)
 
     def precondition(self, vector: np.ndarray) -> np.ndarray:
         table, factor = vector.reshape(self._design.shape).copy(), self._factor

@@ -1,6 +1,7 @@
 """Fitting a linear model under a smooth loss."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers
 from fastclf._engines.linear.lasso import lasso_problem
-from fastclf._engines.linear.products import SECONDS_PER_PRODUCT
+from fastclf._engines.linear.products import SECONDS_PER_PRODUCT, product
 from fastclf._engines.smooth.curvature import ByColumns, ByFreeColumns, ByRows, weighted_sample
 from fastclf._engines.smooth.design import DenseDesign, Design, SparseDesign, design_for
 from fastclf._engines.smooth.quasi_newton import Objective, minimise
@@ -23,6 +24,7 @@ _GUESS_SPACING = 2.3  # each guess serves this much longer than the last
 _HESSIAN_CELLS = 1 << 23
 _ROWS_PER_COLUMN = 12  # a larger sample gains little
 _WIDE_SAMPLE = 512
+_GLIMPSE, _LEAST_LIKENESS = 48, 1.5
 _THINNING, _FEWEST_SAMPLED, _ROWS_PER_WEIGHT = 16, 3000, 30
 _ROUGH_GOAL = 3e-3, 30
 _DAMPING = 2.0  # of a guess under an L1 penalty, against the steepest slope
@@ -109,6 +111,16 @@ class _SampledObjective(LinearObjective):
         fits = outputs * _WIDE_SAMPLE * side <= 4 * _HESSIAN_CELLS
         return outputs if differ and fits and iteration >= _HARD else 1
 
+    @cached_property
+    def _is_correlated(self) -> bool:
+        """Whether rows are much more alike than those of independent columns would be."""
+        design, side = self._design, self._design.shape[0]
+        rows = design.sample(sample_rows(np.arange(design.count), _GLIMPSE))
+        products = product(rows, len(rows), rows[:, :side].T.copy(), 0, self._workers) ** 2
+        lengths = np.sqrt(products.diagonal())
+        apart, chance = products.sum() - products.trace(), lengths.sum() ** 2 - products.trace()
+        return bool(apart * side > _LEAST_LIKENESS * chance or design.count <= _WIDE_SAMPLE)
+
     def _factored(self, rows: np.ndarray, diagonal: np.ndarray) -> Any:
         return (ByRows if len(rows) < len(diagonal) else ByColumns)(rows, diagonal, self._workers)
 
@@ -120,6 +132,8 @@ class _SampledObjective(LinearObjective):
             return
         (side, outputs), size = self._design.shape, self._sample_size(count, iteration)
         if not self._is_ample(size):
+            if count == 1 and side > _WIDE_SAMPLE and not self._is_correlated:
+                return  # so few rows would show only their own noise
             size = 2 * side if side <= _WIDE_SAMPLE else _WIDE_SAMPLE
         self._guesses = self._workers.map(
             lambda own: self._factored(*weighted_sample(self._design, own, size)),

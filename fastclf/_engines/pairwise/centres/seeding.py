@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.buffers import round_up
+from fastclf.kernels.centres import choose_seed
 from fastclf.kernels.narrow_centres import AT_ONCE, LANES
 
 
@@ -32,17 +33,12 @@ def greedy_seeds(try_rows: TryRows, count: int, weights: np.ndarray, random: Any
     candidates = [int(np.searchsorted(shares[:-1], random.uniform() * shares[-1], "right"))]
     while True:
         pieces, sums = zip(*try_rows(candidates, best, trial), strict=True)
-        running = np.cumsum(sums, axis=0)
-        best = int(running[-1].argmin())
+        is_last, draws = len(chosen) + 1 == count, np.empty(tries, np.int64)
+        ends = np.array([span.stop for span in pieces])
+        shares = random.uniform(size=0 if is_last else tries)
+        best, total = choose_seed(np.array(sums), ends, (gaps, weights), shares, draws)
         chosen.append(candidates[best])
-        if len(chosen) == count:
-            return np.array(chosen)
-        # First the span that a draw falls in, which spares a running sum of all rows.
-        draws, candidates = random.uniform(size=tries) * running[-1, best], []
-        within: dict[int, np.ndarray] = {}
-        for draw, at in zip(draws, running[:-1, best].searchsorted(draws), strict=True):
-            span = pieces[at]
-            if at not in within:
-                within[at] = (gaps[best, span] * weights[span]).cumsum()[:-1]
-            left = draw - running[at - 1, best] if at else draw
-            candidates.append(span.start + int(within[at].searchsorted(left)))
+        if is_last or not total:  # every row is a seed's copy, so all further draws hit row 0
+            random.uniform(size=tries * max(0, count - len(chosen) - 1))
+            return np.array(chosen + [0] * (count - len(chosen)))
+        candidates = draws.tolist()

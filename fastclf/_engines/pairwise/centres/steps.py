@@ -64,9 +64,9 @@ class _Totals:
         return int(moved)
 
 
-def _refill(cloud: Cloud, places: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:
+def _refill(gaps: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:
     """Labels that give each empty centre one of the rows farthest from their own."""
-    gaps, labels = cloud.gaps(places, labels), labels.copy()
+    labels = labels.copy()
     farthest = np.argsort(-gaps, kind="stable")[: len(empty)]
     farthest = farthest[gaps[farthest] > 0]
     labels[farthest] = empty[: len(farthest)]
@@ -91,7 +91,10 @@ def lloyd(
     for iteration in range(1, max_iter + 1):
         moved = totals.count(labels)
         if len(empty := np.flatnonzero(totals.sizes[:, 1] == 0)):
-            totals.count(_refill(cloud, places, labels, empty))
+            gaps = cloud.gaps(places, labels)
+            if not gaps.any() and (places == places.astype(dtype)).all():  # too few distinct rows
+                return Clustering(places, labels, 0.0, iteration, True)
+            totals.count(_refill(gaps, labels, empty))
         converged = move_centres(totals.sums, totals.sizes, places, drifts) <= tol or not moved
         if is_last := converged or iteration == max_iter:
             # Sums that rows have entered and left keep the rounding of those rows.
