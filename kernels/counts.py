@@ -129,22 +129,29 @@ def _set_bits(emit: Emitter, _kinds: Any, word: Value) -> Value:
 
 @kernel
 def count_shared_bits(
-    bits: np.ndarray, words: np.ndarray, own: tuple[int, int], first: int, counts: np.ndarray
+    marked: tuple[np.ndarray, np.ndarray, np.ndarray],
+    own: tuple[int, int],
+    first: int,
+    counts: np.ndarray,
 ) -> None:
-    """As `count_pairs`, from bits[slot], in which class c has words[c]:words[c + 1].
+    """As `count_pairs`, from (bits[slot], words, totals[slot, class]), into zeros.
 
-    `own` is the parent's range of slots, and `first` the first slot to count.
+    Class c has words[c]:words[c + 1]. `own` is the parent's range of slots, and `first` the first
+    slot to count. The parent's last value has what its other slots leave of a total.
     """
-    for c in range(counts.shape[2]):
+    (bits, words, totals), last = marked, len(counts) - 1
+    for c in range(counts.shape[2] * (last >= 0)):
         for at in range(counts.shape[1]):
             slot = first + at
             slot += own[1] - own[0] if first <= own[0] <= slot else 0
-            theirs = bits[slot, words[c] : words[c + 1]]
-            for value in range(len(counts)):
-                ours, shared = bits[own[0] + value, words[c] : words[c + 1]], 0
-                for k in range(len(ours)):
-                    shared += _set_bits(ours[k] & theirs[k])
-                counts[value, at, c] = shared
+            theirs, left = bits[slot, words[c] : words[c + 1]], totals[slot, c]
+            for value in range(last + 2):
+                if value != last and left and totals[own[0] + value, c]:
+                    ours, shared = bits[own[0] + value, words[c] : words[c + 1]], 0
+                    for k in range(len(ours)):
+                        shared += _set_bits(ours[k] & theirs[k])
+                    counts[smaller(value, last), at, c], left = shared, left - shared
+            counts[last, at, c] = left
 
 
 @inlined

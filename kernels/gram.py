@@ -25,6 +25,7 @@ class Formula(NamedTuple):
     gain: float
     offset: float
     factor: float
+    by_sum: np.ndarray = np.empty(0)  # if not empty, the value for each sum, which is whole
 
 
 class Weights(NamedTuple):
@@ -72,11 +73,14 @@ def shape_values(
     formula: Formula, sums: np.ndarray, down: np.ndarray, across: np.ndarray, out: Any, left: int
 ) -> None:
     """Fill out[i, left + j] from sums[i, j]. Float32 is for PLAIN and DECAY only."""
-    shape, degree, gain, offset, factor = formula
+    shape, degree, gain, offset, factor, by_sum = formula
     count = len(across)
     for i in range(len(down)):
         cells, values, own = sums[i], out[i][left:], down[i]
-        if shape == PLAIN:
+        if len(by_sum):
+            for j in range(count):
+                values[j] = by_sum[np.uint32(np.int32(cells[j]))]
+        elif shape == PLAIN:
             for j in range(count):
                 values[j] = factor * cells[j] + (own + across[j])
         elif shape == DECAY:

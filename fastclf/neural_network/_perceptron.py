@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastclf._core.estimator import Estimator, fits
 from fastclf._core.parameters import BOOLEAN, POSITIVE, SEED, Rule, integer, list_of, number, one_of
-from fastclf._core.rows import Rows, query_rows, training_rows
+from fastclf._core.rows import Rows, query_rows, storage_dtype, training_rows
 from fastclf._core.state import ANY_KIND, CheckedState
 from fastclf._core.targets import (
     check_labels,
@@ -279,11 +279,13 @@ class MLPClassifier(ClassifierMixin, CheckedState):
         self._require(self._activation in ACTIVATIONS, "_activation")
 
     def _scores(self, batch: Rows, workers: Workers) -> np.ndarray:
-        values, layers = batch.read_unsorted(), Layers(self.coefs_, self.intercepts_)
+        layers = Layers(self.coefs_, self.intercepts_)
         if len(batch) >= _LEAST_TILED:
             self._check_loaded()  # users may have set the weights
-            dtype = np.result_type(layers.dtype, values.dtype)
-            return outputs_of(values, layers, self._activation, dtype, workers)
+            dtype = np.result_type(layers.dtype, storage_dtype(batch.source.dtype))
+            rows = batch.read_unsorted() if batch.is_sparse else batch.narrowest(workers)
+            return outputs_of(rows, layers, self._activation, dtype, workers)
+        values = batch.read_unsorted()
         with np.errstate(over="ignore", invalid="ignore"):
             for at, (coef, bias) in enumerate(zip(*layers, strict=True)):
                 values = (_ACTIVATE[self._activation](values) if at else values) @ coef + bias

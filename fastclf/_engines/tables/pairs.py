@@ -17,6 +17,9 @@ _WORDS_PER_INCREMENT = 3  # of 64 rows, whose shared bits are counted while one 
 _MAX_BITS_BYTES = 1 << 28
 _STEP_CELLS = 1 << 26
 
+# bits[slot, word], the first word of each class, and the rows of each (slot, class)
+_Marked = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 class PairCounter:
     """Counts one column against the others.
@@ -31,14 +34,14 @@ class PairCounter:
         words = len(codes) // 64 + 8 * known.classes
         by_bits = sizes.sum() * slots * words / _WORDS_PER_INCREMENT
         by_rows = len(sizes) * codes.size
-        self._bits: tuple[np.ndarray, np.ndarray] | None = None
+        self._bits: _Marked | None = None
         self._in_bits = (
             by_bits < by_rows and not len(known.weights) and 8 * slots * words < _MAX_BITS_BYTES
         )
         self._seconds = 6e-10 * (by_bits if self._in_bits else by_rows)
 
-    def _marked(self, workers: Workers) -> tuple[np.ndarray, np.ndarray] | None:
-        """bits[slot, word] and the first word of each class, if bits are the faster way."""
+    def _marked(self, workers: Workers) -> _Marked | None:
+        """None unless bits are the faster way."""
         if self._in_bits and self._bits is None:
             self._bits = self._mark(workers)
         return self._bits
@@ -47,11 +50,9 @@ class PairCounter:
         """The weight of each (slot, class)."""
         if (marked := self._marked(workers)) is None:
             return count(self._codes, self._known, self.layout, workers)
-        sizes = np.bitwise_count(marked[0].view(np.uint64))
-        totals = [sizes[:, start:end].sum(axis=1) for start, end in pairwise(marked[1])]
-        return np.stack(totals, axis=1, dtype=np.float64)
+        return marked[2].copy()
 
-    def _mark(self, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    def _mark(self, workers: Workers) -> _Marked:
         members = self._known.members()
         words = np.cumsum([0, *(-(-len(rows) // 64) for rows in members)])
         order = np.full(64 * words[-1], -1)
@@ -64,7 +65,9 @@ class PairCounter:
             kernels.mark_rows(self._codes, rows, self.layout, cleared(bits[span]))
 
         workers.map_rows(mark, len(bits), 64 * 8 * self._codes.shape[1])
-        return block(bits.T), words
+        sizes = np.bitwise_count((bits := block(bits.T)).view(np.uint64))
+        totals = [sizes[:, start:end].sum(axis=1) for start, end in pairwise(words)]
+        return bits, words, np.stack(totals, axis=1, dtype=np.float64)
 
     def map(
         self, use: Callable[[int, np.ndarray], Any], later_only: bool, workers: Workers
@@ -82,7 +85,7 @@ class PairCounter:
             counts = cleared(np.empty((sizes[parent], slots, known.classes)))
             if marked is not None:
                 own = starts[parent], starts[parent + 1]
-                kernels.count_shared_bits(*marked, own, starts[first], counts)
+                kernels.count_shared_bits(marked, own, starts[first], counts)
             for span in [] if marked else spans(len(self._codes), _STEP_CELLS // len(sizes) + 1):
                 if not workers.stop[0]:
                     part, columns = known.take(span), (parent, first)

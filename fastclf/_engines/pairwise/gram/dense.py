@@ -11,11 +11,13 @@ from fastclf._engines.pairwise.packing import as_stored, new_strip, pack
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.gram import (
     OUTPUT_LANES,
+    Formula,
     Strip,
     Weights,
     dense_values,
     pack_floats,
     row_moments,
+    shape_values,
 )
 from fastclf.kernels.tiles import (
     CODE_ZERO,
@@ -57,6 +59,13 @@ def exact_tile_dtype(rows: np.ndarray) -> np.dtype[Any]:
     return np.dtype(bool if rows[0].max() <= 1 and rows.max() <= 1 else np.uint8)
 
 
+def _listed(formula: Formula, most: int) -> Formula:
+    """For sums from 0 to `most`. Looking one up is faster than an exponential in float64."""
+    sums, values = np.arange(most + 1.0)[None], np.empty((1, most + 1))
+    shape_values(formula, sums, np.zeros(1), np.zeros(most + 1), values, 0)
+    return formula._replace(by_sum=values[0])
+
+
 class DenseGram(Gram):
     """`tile_dtype` is what the sums are computed in: bool or uint8 (exact), float32 or float64.
 
@@ -91,7 +100,10 @@ class DenseGram(Gram):
         row_bytes = self._stored.shape[1] * self.tile_dtype.itemsize
         seconds = row_bytes * _SECONDS_PER_BYTE_PAIR * _SLOWNESS.get(self._term, 1)
         seconds += self.dtype.itemsize * _SECONDS_TO_SHAPE
-        super().__init__(function.formula(factor), terms, seconds)
+        formula = function.formula(factor)
+        if self._term is DifferingBits and function.of_gaps and self.dtype == np.float64:
+            formula = _listed(formula, width)
+        super().__init__(formula, terms, seconds)
         self.columns_at_once = round_up(
             min(2048, max(1024, _PANEL_BYTES // row_bytes)), COLUMN_STEP
         )
