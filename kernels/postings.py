@@ -20,9 +20,12 @@ from fastclf.kernels.distances import (
     sum_within,
 )
 from fastclf.kernels.jit import inlined, kernel, subroutine
+from fastclf.kernels.lines import prefetch_row
 from fastclf.kernels.ordering import about_the_kth
 from fastclf.kernels.topk import Best, Groups, is_hidden, offer, tighten
-from fastclf.kernels.vectors import kept_if, larger, smaller
+from fastclf.kernels.vectors import kept_if, larger, lowest_bit, smaller
+
+_AT_ONCE = 64  # rows, with a bit for each
 
 
 class Lines(NamedTuple):
@@ -219,13 +222,17 @@ def offer_overlaps(
             highest = smaller(
                 sum_within(pairs.metric, sizes.squared, best.farthest[query]), highest
             )
-            for row in range(len(shared)):
-                bound = own + sizes.of_row[row] - 2 * shared[row]
-                if bound > highest or (bound > cutoff) != is_late or is_hidden(groups, query, row):
-                    continue
-                if stop[0]:
-                    return
-                apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
-                offer(best, query, 1.0 if apart else _measure(pairs, query, row), row)
-                limit = sum_within(pairs.metric, sizes.squared, best.farthest[query])
-                highest = smaller(highest, limit)
+            for start in range(0, len(shared), _AT_ONCE):
+                of_row, part, passing = sizes.of_row[start:], shared[start : start + _AT_ONCE], 0
+                for i in range(len(part)):
+                    bound = own + of_row[i] - 2 * part[i]
+                    passing |= np.int64((not bound > highest) & ((bound > cutoff) == is_late)) << i
+                while passing and not stop[0]:
+                    row, passing = start + lowest_bit(passing), passing & (passing - 1)
+                    prefetch_row(pairs.rows, start + lowest_bit(passing) if passing else row)
+                    if is_hidden(groups, query, row):
+                        continue
+                    apart = sizes.unit_rows and shared[row] == 0 > math.copysign(1.0, shared[row])
+                    offer(best, query, 1.0 if apart else _measure(pairs, query, row), row)
+                    limit = sum_within(pairs.metric, sizes.squared, best.farthest[query])
+                    highest = smaller(highest, limit)

@@ -151,12 +151,13 @@ def test_rows_that_repeat_across_folds(folds, k):
 
 @pytest.mark.parametrize("kind", twins.KINDS)
 @pytest.mark.parametrize("term", [tiles.WordProducts, tiles.CoarseCodeProducts])
-@pytest.mark.parametrize(("metric", "width"), [("euclidean", 1100), ("cosine", 33)])
+@pytest.mark.parametrize(("metric", "width"), [("euclidean", 1100), ("cosine", 97)])
 def test_through_other_codes(kind, term, metric, width, monkeypatch):
     """They are forced, also on rows that they do not suit."""
     if term is tiles.CoarseCodeProducts and not tiles.HAS_COARSE_TILE:
         pytest.skip("this vector path has no coarse codes")
     monkeypatch.setattr(dense, "_FEWEST_FORECAST", 1)
+    monkeypatch.setattr(dense, "_LEAST_FORECAST_WORK", 0)
     monkeypatch.setattr(dense, "scanning_costs", lambda *_: {term: 0})
     X, Q = np.split(twins.KINDS[kind](np.random.default_rng(14), (530, width)), [500])
     model = NearestNeighbors(metric=metric).fit(X)

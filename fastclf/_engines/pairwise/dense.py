@@ -31,7 +31,7 @@ from fastclf._engines.pairwise.projection import DIRECTIONS, SAMPLE_ROWS, SKETCH
 from fastclf._engines.pairwise.requests import LARGEST_LATE_BYTES, Index, Request
 from fastclf.kernels import tiles
 from fastclf.kernels.codes import SLACK, STEP, UNIT_ROUNDOFF, Coded
-from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve
+from fastclf.kernels.shortlist import OVERHEAD, Judges, Sieve, set_limits
 from fastclf.kernels.sieve import CHUNK
 from fastclf.kernels.tiles import HAS_COARSE_TILE, STRIP_ROWS, TILES, Panels, Source, panel_width
 
@@ -43,7 +43,7 @@ _WIDEST_TILED = 1 << 18  # wider rows would make a thread's buffers too large
 _PLAIN_SCAN_CELLS = 1 << 15  # setting up a tile takes longer than measuring this many values
 _SHORTCUT_LOOSENESS = 16
 _LEAST_SAVING = 0.55 if HAS_COARSE_TILE else 0.68
-_FEWEST_FORECAST = 256  # queries
+_FEWEST_FORECAST, _LEAST_FORECAST_WORK = 256, 3e8  # queries, and products
 
 
 def scattered_strips(count: int) -> np.ndarray:
@@ -90,15 +90,19 @@ class DenseIndex(Index):
         if self.count * SKETCH_WIDTH > LARGEST_LATE_BYTES:
             self._try_projection(self.count, 5, workers)
 
-    def prepare(self, n_queries: int, k: int, workers: Workers) -> set[Any]:
+    def prepare(self, n_queries: int, k: int, radius: float, workers: Workers) -> set[Any]:
         if self.metric.p != 2:
             return set()
         if not self._is_projected and self.count * SKETCH_WIDTH <= LARGEST_LATE_BYTES:
             self._try_projection(n_queries, k, workers)
-        is_small = n_queries < _FEWEST_FORECAST or self.count < 4 * TRIAL_ROWS
+        is_small = self.count < 4 * TRIAL_ROWS or n_queries * self.rows.size < _LEAST_FORECAST_WORK
+        is_small |= n_queries < _FEWEST_FORECAST
         if is_small or self._is_projected or self.rows.size > LARGEST_LATE_BYTES:
             return set()
-        costs = scanning_costs(self.rows, self.frame, n_queries, k or 16, workers)
+        set_limits(self.metric, self.frame.scale, np.array([radius]), limit := np.empty(1))
+        costs = scanning_costs(self.rows, self.frame, n_queries, (k, limit[0]), workers)
+        if self.width < NARROWEST_JUDGED_BY_CODES and not self.has_small_values:
+            costs.pop(tiles.CoarseCodeProducts, None)  # listing what they pass outweighs the tile
         term = min(costs, key=costs.__getitem__)
         if term is tiles.CoarseCodeProducts:
             self.shortcut = self.shortcut or Shortcut(
@@ -287,6 +291,6 @@ class _Block:
         if index.norm == 2 and index.count * (index.width + 32) > 2 * _PLAIN_SCAN_CELLS:
             judges, length = self._judges(index.frame.scale, False), _list_length(512, request.k)
             lists = Shortlists(request, judges, length, UNLIMITED)
-            lists.filter_singly(self.coded, index.coded, self.strips)
-        else:
-            measure_all(request, index.rows, index.measure)
+            if lists.filter_singly(self.coded, index.coded, self.strips):
+                return
+        measure_all(request, index.rows, index.measure)

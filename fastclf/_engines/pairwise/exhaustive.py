@@ -55,8 +55,8 @@ class AllSparseRows:
         size = 12 * len(rows.values) + 8 * width * len(self._spans)
         self._is_open = measure.is_sum and size <= LARGEST_LATE_BYTES
 
-    def pays(self, request: Request) -> bool:
-        is_crowded = request.expected > _LEAST_SPARSE_SHARE * self._spans[-1].stop + 2 * TRAY
+    def pays(self, expected: float) -> bool:
+        is_crowded = expected > _LEAST_SPARSE_SHARE * self._spans[-1].stop + 2 * TRAY
         return self._is_open and is_crowded
 
     def _by_lane(self, rows: Lines) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._engines.pairwise.exhaustive import query_room
+from fastclf._engines.pairwise.forecast import filtering_pays
 from fastclf._engines.pairwise.packing import new_strip
 from fastclf._engines.pairwise.requests import Request, forget, new_best
 from fastclf.kernels.codes import Coded
@@ -118,14 +119,21 @@ class Shortlists:
             self._review(self._length // 3 if len(strips) else 0)
         return np.flatnonzero(lists.limits == ABANDONED)
 
-    def filter_singly(self, queries: Coded, rows: Coded, strips: np.ndarray) -> None:
-        """Search the strips by codes, for queries too few to fill a tile."""
+    def filter_singly(self, queries: Coded, rows: Coded, strips: np.ndarray) -> bool:
+        """Search the strips by codes, for queries too few to fill a tile.
+
+        False, with nothing recorded, if a radius holds too many rows for that to pay.
+        """
         request, (count, width) = self._request, queries.codes.shape
         padded = np.full((count, round_up(width, PATH.bits // 8)), CODE_ZERO, np.uint8)
         padded[:, :width] = queries.codes
         queries, stop = Coded(padded, queries.facts), request.workers.stop
-        sums = np.empty(STRIP_ROWS)
+        sums, is_first = np.empty(STRIP_ROWS), True
         while len(strips) and not stop[0]:
             done = scan_singly(queries, rows, strips, request.groups, self._lists, sums, stop)
-            strips = strips[done:]
+            share = self._lists.counts.sum() / (count * done * STRIP_ROWS)
+            if is_first and not request.k and not filtering_pays(width, share):
+                return False
+            strips, is_first = strips[done:], False
             self._review(0)
+        return True

@@ -75,9 +75,13 @@ def filtering_pays(width: int, wanted_share: float) -> bool:
 
 
 def scanning_costs(
-    rows: np.ndarray, frame: Frame, n_queries: int, k: int, workers: Workers
+    rows: np.ndarray, frame: Frame, n_queries: int, wanted: tuple[int, float], workers: Workers
 ) -> dict[type[Panels], float]:
-    """For each kind of codes: making and scanning them, and dealing with rows they let through."""
+    """For each kind of codes: making and scanning them, and dealing with rows they let through.
+
+    `wanted` is k or, if that is 0, a radius in the frame's units.
+    """
+    k, radius = wanted
     (count, width), sample = rows.shape, frame.source(sample_rows(rows, TRIAL_ROWS))
     coded, tile, coding = frame.encode(sample, workers), _TILE_COST * width, width / 2 / n_queries
     distances, measuring = coded_distances(coded, workers), _measuring_cost(width)
@@ -85,6 +89,8 @@ def scanning_costs(
     def needless_share(codes: Coded) -> float:
         with np.errstate(invalid="ignore"):
             bounds = distances - codes.facts[:, SLACK] - codes.facts[:, SLACK, None]
+        if not k:
+            return float(np.mean((bounds <= radius) & (radius < distances)))
         return surviving_share(distances, bounds, k / count) - k / count
 
     loose = needless_share(coded) * (measuring + _LISTING_COST)

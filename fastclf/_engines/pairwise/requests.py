@@ -85,8 +85,11 @@ class Index:
         """An index of fewer rows, if there is one that finds the same k nearest."""
         return self
 
-    def prepare(self, n_queries: int, k: int, workers: Workers) -> set[Any]:
-        """Build whatever pays off for a search of this size. Returns the filters that will not."""
+    def prepare(self, n_queries: int, k: int, radius: float, workers: Workers) -> set[Any]:
+        """Build whatever pays off for a search of this size. Returns the filters that will not.
+
+        If k is 0, `radius` is a typical one.
+        """
         return set()
 
     def answer(self, request: Request) -> None:

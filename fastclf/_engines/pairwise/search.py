@@ -46,7 +46,7 @@ class Search(NamedTuple):
         """The k nearest rows of each query, batch by batch."""
         index = self.within.narrowed(k, len(self.queries), self.groups, self.workers)
         search = self._replace(within=index)
-        failed = index.prepare(len(self.queries), k, self.workers)
+        failed = index.prepare(len(self.queries), k, 0.0, self.workers)
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
                 distances, rows = search._nearest(batch, span.start, k, set(failed))
@@ -112,7 +112,7 @@ class Search(NamedTuple):
 
     def in_radius(self, radii: np.ndarray, by_distance: bool) -> list[Within]:
         """All rows within each query's radius, for one run of queries after another."""
-        failed = self.within.prepare(len(self.queries), 0, self.workers)
+        failed = self.within.prepare(len(radii), 0, float(radii[len(radii) // 2]), self.workers)
         pieces: list[Within] = []
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(_BATCH_NEIGHBOURS):

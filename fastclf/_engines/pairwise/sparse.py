@@ -32,11 +32,19 @@ class SparseIndex(Index):
     def bytes_per_query(self, queries: Rows) -> int:
         return 6 * queries.row_bytes if queries.is_sparse else 48 * queries.shape[1]
 
+    def _is_crowded(self, request: Request, own: np.ndarray, overlaps: np.ndarray) -> bool:
+        """A guess, from a sample of the first query's bounds, for a radius search."""
+        radius, step = request.best.farthest[0], self.count // 256 + 1
+        with np.errstate(all="ignore"):
+            bounds = own[0] + self._row_sizes[::step] - 2 * overlaps[0, ::step]
+            limit = radius * radius if self._measure.name == "euclidean" else radius
+        return self._all_rows.pays(step * np.count_nonzero(~(bounds > limit)))
+
     def answer(self, request: Request) -> None:
         measure, stop = self._measure, request.workers.stop
         queries = sized_rows(request.queries, measure)
         pairs = pairs_of(queries, self._rows, measure, self._width)
-        if self._all_rows.pays(request):
+        if self._all_rows.pays(request.expected):
             self._all_rows.answer(request, pairs)
             return
         own = queries.sizes * (1 - (queries.longest + self._rows.longest + 8) * 2.0**-50)
@@ -47,4 +55,7 @@ class SparseIndex(Index):
             if stop[0]:
                 return
             overlaps = self._postings.overlaps(renumbered, span, gaps=measure.norm == 1)
+            if not span.start and not request.k and self._is_crowded(request, own, overlaps):
+                self._all_rows.answer(request, pairs)
+                return
             offer_overlaps(pairs, sizes, span.start, overlaps, request.groups, request.best, stop)
