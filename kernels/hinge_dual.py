@@ -58,11 +58,15 @@ def descend_dual(
     """Returns the visits made, and whether the projected slopes span at most `tol`."""
     signs, ridge, upper, lengths, bias, share = problem
     order, state, last, anchor = sweep.order, sweep.seed, len(w) - 1, 0.0
+    is_check = False
     for i in range(len(order)):
         order[i] = i
     count, visits, far, recheck = len(order), 0, np.inf, 0.0
     while visits < sweep.most_visits and not sweep.stop[0]:
-        state = shuffle(order, count, state)
+        # A pass that only looks for stragglers reads the rows as they are stored, which is faster.
+        for i in range(count * is_check):
+            order[i] = i
+        state = shuffle(order, count * (not is_check), state)
         highest, lowest, kept, is_whole = 0.0, 0.0, 0, count == len(order)
         for k in range(count):
             i = order[k]
@@ -87,13 +91,13 @@ def descend_dual(
         w[last] += owed
         worst = larger(highest - lowest, abs(owed * bias))
         visits += count + 1
-        count, far = kept, 0.5 * worst
+        count, far, is_check = kept, 0.5 * worst, False
         if is_whole:
             if not worst > sweep.tol:
                 return visits, True
             recheck = larger(0.5 * sweep.tol, 1e-5 * worst)
         elif not worst > recheck:
-            count = len(order)
+            count, is_check = len(order), True
     return visits, False
 
 
