@@ -181,7 +181,7 @@ def encode(source: Source, first: int, out: Coded, room: np.ndarray, coarse: boo
     """
     scratch, narrow_centre, centre, scale = room[0], room[1], source.centre, source.scale
     width, narrow_scale = len(scratch), np.float32(scale)
-    # Where float32 holds all three, it gives the same one rounding, twice as fast.
+    # Where float32 holds the rows, centre and scale, it gives the same one rounding, faster.
     is_narrow = source.rows.itemsize < 8 and not len(source.gains) and 1e-18 < scale < 1e18
     for j in range(width * is_narrow):
         narrow_centre[j] = centre[j]
@@ -196,12 +196,13 @@ def encode(source: Source, first: int, out: Coded, room: np.ndarray, coarse: boo
         values, codes, facts = source.rows[first + i], out.codes[i], out.facts[i]
         gain = source.gains[first + i] if len(source.gains) else 1.0
         largest = np.float32(0)
-        for j in range(width * is_narrow):
-            value = _framed(np.float32(values[j]), np.float32(1), narrow_centre[j], narrow_scale)
-            scratch[j] = value
-            largest = _larger_magnitude(largest, value)
-        for j in range(width * (not is_narrow)):
-            value = _framed(np.float64(values[j]), gain, centre[j], scale)
+        for j in range(width):
+            if is_narrow:
+                value = _framed(
+                    np.float32(values[j]), np.float32(1), narrow_centre[j], narrow_scale
+                )
+            else:
+                value = _framed(np.float64(values[j]), gain, centre[j], scale)
             scratch[j] = value
             largest = _larger_magnitude(largest, value)
         if not SMALLEST_CODED <= largest <= LARGEST_CODED:

@@ -140,7 +140,9 @@ def count_shared_bits(
     slot to count. The parent's last value has what its other slots leave of a total.
     """
     (bits, words, totals), last = marked, len(counts) - 1
-    for c in range(counts.shape[2] * (last >= 0)):
+    if last < 0:
+        return
+    for c in range(counts.shape[2]):
         for at in range(counts.shape[1]):
             slot = first + at
             slot += own[1] - own[0] if first <= own[0] <= slot else 0
@@ -150,7 +152,9 @@ def count_shared_bits(
                     ours, shared = bits[own[0] + value, words[c] : words[c + 1]], 0
                     for k in range(len(ours)):
                         shared += _set_bits(ours[k] & theirs[k])
-                    counts[smaller(value, last), at, c], left = shared, left - shared
+                    left -= shared
+                    if value < last:  # else it is the slot for "not known"
+                        counts[value, at, c] = shared
             counts[last, at, c] = left
 
 

@@ -21,15 +21,15 @@ def offer_rows(
     metric: Metric,
     queries: np.ndarray,
     rows: np.ndarray,
-    bands: tuple[int, int, int],
+    bands: tuple[int, int],
     groups: Groups,
     best: Best,
     own: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    """`bands` is the first row, the rows in a band, and the step to the next. `own` is scratch."""
-    (top, length, step), found = bands, best.tray[0]
-    for start in range(top, len(rows), step):
+    """`bands` is the number of the first row, and the rows in a band. `own` is scratch."""
+    (top, length), found = bands, best.tray[0]
+    for start in range(0, len(rows), length):
         end = smaller(start + length, len(rows))
         for query in range(len(queries)):
             if stop[0]:
@@ -40,7 +40,7 @@ def offer_rows(
                 part = rows[first : smaller(first + TRAY, end)]
                 for i in range(len(part)):
                     found[i] = distance(metric, own, part[i])
-                offer_run(best, groups, query, first, len(part))
+                offer_run(best, groups, query, top + first, len(part))
 
 
 class Band(NamedTuple):
@@ -61,8 +61,8 @@ def _add_features(
     while True:
         feature = smaller(features[taken], last) if taken < len(features) else last
         for at in range(np.uint64(starts[first]), np.uint64(starts[feature])):
-            row = np.uint32(rows[at])
-            sums[row] = plus_gap(norm, sums[row], abs(values[at]))
+            holder = np.uint32(rows[at])
+            sums[holder] = plus_gap(norm, sums[holder], abs(values[at]))
         if feature == last:
             return taken
         own, span = query[1][taken], slice(starts[feature], starts[feature + 1])

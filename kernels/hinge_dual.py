@@ -63,10 +63,11 @@ def descend_dual(
         order[i] = i
     count, visits, far, recheck = len(order), 0, np.inf, 0.0
     while visits < sweep.most_visits and not sweep.stop[0]:
-        # A pass that only looks for stragglers reads the rows as they are stored, which is faster.
-        for i in range(count * is_check):
-            order[i] = i
-        state = shuffle(order, count * (not is_check), state)
+        if is_check:  # it only looks for stragglers, and the stored order reads faster
+            for i in range(count):
+                order[i] = i
+        else:
+            state = shuffle(order, count, state)
         highest, lowest, kept, is_whole = 0.0, 0.0, 0, count == len(order)
         for k in range(count):
             i = order[k]

@@ -217,6 +217,8 @@ def offer_overlaps(
                     bounds[i] = smaller(own + of_row[i] - 2 * part[i], bounds[i])
             cutoff = about_the_kth(bounds[:piles], best.k + len(groups.of_row[:1]))
         for is_late in (False, True):
+            if is_late and not best.k:
+                break
             tighten(best, query)
             highest = np.inf if is_late else cutoff
             highest = smaller(
@@ -226,7 +228,7 @@ def offer_overlaps(
                 of_row, part, passing = sizes.of_row[start:], shared[start : start + _AT_ONCE], 0
                 for i in range(len(part)):
                     bound = own + of_row[i] - 2 * part[i]
-                    passing |= np.int64((not bound > highest) & ((bound > cutoff) == is_late)) << i
+                    passing |= int((not bound > highest) & ((bound > cutoff) == is_late)) << i
                 while passing and not stop[0]:
                     row, passing = start + lowest_bit(passing), passing & (passing - 1)
                     prefetch_row(pairs.rows, start + lowest_bit(passing) if passing else row)

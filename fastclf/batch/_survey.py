@@ -17,7 +17,15 @@ from fastclf._engines.gaussian.moments import merged, moments_of
 from fastclf.batch._labels import sorted_classes
 from fastclf.batch._ngrams import NgramCounts
 from fastclf.batch._preparation import NOTHING, Preparation
-from fastclf.io._cells import DATE_LIKE, NUMBER_LIKE, are_numbers, loosely, matches, tidied
+from fastclf.io._cells import (
+    DATE_LIKE,
+    NUMBER_LIKE,
+    are_numbers,
+    look_like_days,
+    loosely,
+    matches,
+    tidied,
+)
 from fastclf.io._records import Records
 from fastclf.io._schema import Schema
 from fastclf.io._source import Source
@@ -25,7 +33,6 @@ from fastclf.naive_bayes._base import TableClassifier
 
 _FEW_VALUES = 100  # more, if most occur once, are ids or free text
 _MOST_VALUES = 1_000_000
-_DAYS = 1e4, 1e5  # as spreadsheets number the years 1927 to 2173
 _LEAST_DENSE_SHARE = 0.1
 
 
@@ -45,12 +52,14 @@ class Survey:
         self._source, self._schema, self._trusted, self._workers = source, schema, trusted, workers
         self.count = self._entries = self.bytes = 0
         self._moments: Any = None
+        self._dates = set[int]()
         self._labels = Counter[Any]()
         self._categories = [Counter[str]() for _ in schema.categories]
         self._ngrams = [NgramCounts() for _ in schema.texts]
 
     def add(self, records: Records) -> None:
         numbers, self.count = records.numbers, self.count + records.length
+        self._dates |= records.dates
         self._entries += numbers.size + records.length * len(records.categories)
         self.bytes += 12 * numbers.size + sum(50 * texts.nbytes for texts in records.texts)
         self.bytes += 64 * records.length * (1 + len(records.categories))
@@ -131,13 +140,11 @@ class Survey:
                 return
 
     def date_facts(self) -> dict[str, list[int]]:
-        """Which of the numbers were dates, and which may be a spreadsheet's numbers for dates."""
+        """Which of the numbers were dates, and which may be dates that are written as numbers."""
         if self._moments is None:
             return {}
-        numbers, means = self._schema.numbers, self._moments[1, 0]
-        dates = sorted(map(numbers.index, self._source.date_columns))
-        like_days = np.flatnonzero((means > _DAYS[0]) & (means < _DAYS[1])).tolist()
-        facts = {"dates": dates, "like days": sorted({*like_days} - {*dates})}
+        like_days = np.flatnonzero(look_like_days(self._moments[1, 0])).tolist()
+        facts = {"dates": sorted(self._dates), "like days": sorted({*like_days} - self._dates)}
         return {name: places for name, places in facts.items() if places}
 
     def classes(self) -> np.ndarray:

@@ -115,7 +115,8 @@ def as_numbers(
     if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
         times = cells.to_numpy(zero_copy_only=False)
         epoch = np.zeros(1, times.dtype)
-        return pa.array((times - epoch) / np.timedelta64(1, "s")), times.dtype.kind == "M"
+        are_dates = times.dtype.kind == "M" and cells.null_count < len(cells)
+        return pa.array((times - epoch) / np.timedelta64(1, "s")), are_dates
     if decimal != "," and (numbers := _cast(cells, pa.float64())) is not None:
         return numbers, False
     text = pc.replace_substring(_filled(cells), _MINUS, "-")
@@ -135,6 +136,11 @@ def as_numbers(
     if (numbers := _cast(text, pa.float64())) is None:
         raise refuse(_first_unfit(text, pa.float64()), "numbers")
     return numbers, False
+
+
+def look_like_days(values: np.ndarray) -> np.ndarray:
+    """As a spreadsheet numbers those of 1927 to 2173, or as in 20240301."""
+    return ((values > 1e4) & (values < 1e5)) | ((values > 19e6) & (values < 21e6))
 
 
 def as_matrix(columns: list[pa.Array], count: int) -> np.ndarray:

@@ -10,12 +10,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from fastclf._core.workers import Workers, ahead
-from fastclf.io._cells import as_categories, as_labels
+from fastclf.io._cells import as_categories, as_labels, look_like_days
 from fastclf.io._schema import Schema
 from fastclf.io._source import Batch, Piece, Source, Wanted
 
 Result = TypeVar("Result")
-_LEAST_SECONDS = 1e8  # since 1970; above days, and above numbers such as 20240301
 _MOST_READERS = 6  # each holds a piece in memory
 
 
@@ -26,6 +25,7 @@ class Records(NamedTuple):
     texts: list[pa.Array]
     labels: pa.Array | None  # null where a row has none
     kept: list[pa.Array]
+    dates: frozenset[int] = frozenset()  # as in `Batch`
 
     @property
     def length(self) -> int:
@@ -36,7 +36,9 @@ class Records(NamedTuple):
             [c.take(rows) for c in group] for group in (self.categories, self.texts, self.kept)
         )
         labels = None if self.labels is None else self.labels.take(rows)
-        return Records(self.numbers[rows], self.has_gaps, categories, texts, labels, kept)
+        return Records(
+            self.numbers[rows], self.has_gaps, categories, texts, labels, kept, self.dates
+        )
 
     @classmethod
     def joined(cls, parts: list["Records"]) -> "Records":
@@ -57,6 +59,7 @@ class Records(NamedTuple):
             columns("texts"),
             labels,
             columns("kept"),
+            frozenset[int]().union(*(p.dates for p in parts)),
         )
         blocks, parts[:] = [part.numbers for part in parts], []
         if sp.issparse(blocks[0]):
@@ -99,19 +102,19 @@ def _has_gaps(source: Source, batch: Batch, columns: Sequence[int]) -> bool:
 
 
 def _check_dates(source: Source, batch: Batch, schema: Schema) -> None:
-    """Dates count in seconds, and spreadsheets number them in days. They must not mix."""
-    for at in schema.facts.get("like days", ()):
-        if (j := schema.numbers[at]) in source.date_columns:
-            raise source.error(f"{source.title(j)} holds dates, but in training it held numbers.")
-    for at in schema.facts.get("dates", ()):
-        if (j := schema.numbers[at]) not in source.date_columns:
-            values = sp.csc_array(batch.numbers[:, [at]])
-            if (is_small := np.abs(values.data) < _LEAST_SECONDS).any():
-                raise source.error(
-                    f"{source.title(j)} held dates in training, but here it has the number "
-                    f"{values.data[is_small][0]:.10g}. Write dates as in 2024-03-01.",
-                    batch.place(int(values.indices[is_small][0])),
-                )
+    """Dates count in seconds, which must not meet dates that are written as numbers."""
+    for at in batch.dates.intersection(schema.facts.get("like days", ())):
+        title = source.title(schema.numbers[at])
+        raise source.error(f"{title} holds dates, but in training it held numbers.")
+    for at in sorted({*schema.facts.get("dates", ())} - batch.dates):
+        column = batch.numbers[:, [at]]
+        values = (column.toarray() if sp.issparse(column) else column).ravel().astype(float)
+        if 2 * (are_days := look_like_days(values)).sum() > np.count_nonzero(values == values):
+            raise source.error(
+                f"{source.title(schema.numbers[at])} held dates in training, but here it has the "
+                f"number {values[are_days][0]:.10g}. Write dates as in 2024-03-01.",
+                batch.place(int(are_days.argmax())),
+            )
 
 
 def _records(source: Source, batch: Batch, request: Request) -> Records:
@@ -130,6 +133,7 @@ def _records(source: Source, batch: Batch, request: Request) -> Records:
         [cells[j].cast(pa.string()).fill_null("") for j in schema.texts],
         labels,
         [cells[j] for j in request.keep],
+        batch.dates,
     )
 
 

@@ -54,6 +54,7 @@ class Batch(NamedTuple):
     cells: dict[int, pa.Array]  # as stored; text is as spelled
     place: Callable[[int], str]  # a row's place in the file, for messages
     share: float  # of the source's `size`
+    dates: frozenset[int] = frozenset()  # the columns of `numbers` that were dates
 
 
 Piece = Callable[[], Batch]
@@ -81,7 +82,6 @@ class Source:
 
     def __init__(self, name: str, reading: Reading, hints: Hints | None) -> None:
         self.name, self.reading, self.hints = name, reading, hints
-        self.date_columns: set[int] = set()  # among the numbers that have been read so far
         self.facts: dict[str, Any] = {}  # what a model must remember to read later files alike
         self.resources = ExitStack()
 

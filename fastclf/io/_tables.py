@@ -29,7 +29,9 @@ class Columnar(Source):
         if self.names and text == self.names[j]:
             return REPEATED_HEADER
         advice = "Mend it, leave it empty as a gap, or train with --categorical for this column."
-        if re.match(DATE_LIKE, text) and others == "numbers":
+        if re.match(r"\d{4}-\d\d-\d\d", text) and others == "numbers":
+            advice = "If those are dates too, write them all as this one is."
+        elif re.match(DATE_LIKE, text) and others == "numbers":
             advice = "Write dates as in 2024-03-01, or train with --ignore for this column."
         elif re.fullmatch(r"[-+]?\d*([.,\s]\d+)+", text) and others == "numbers":
             advice = "Name the decimal mark with --decimal. Or: m" + advice[1:]
@@ -44,10 +46,10 @@ class Columnar(Source):
             return self.error(self._refusal(j, columns[j][row].as_py(), others), place(row))
 
         count = len(columns[next(iter([*wanted.numbers[:1], *wanted.cells]))])
-        read = {j: as_numbers(columns[j], self.decimal, partial(refuse, j)) for j in wanted.numbers}
-        self.date_columns.update(j for j, (_, are_dates) in read.items() if are_dates)
-        numbers = [own for own, _ in read.values()]
-        return Batch(as_matrix(numbers, count), {j: columns[j] for j in wanted.cells}, place, share)
+        read = [as_numbers(columns[j], self.decimal, partial(refuse, j)) for j in wanted.numbers]
+        dates = frozenset(at for at, (_, are_dates) in enumerate(read) if are_dates)
+        numbers = as_matrix([own for own, _ in read], count)
+        return Batch(numbers, {j: columns[j] for j in wanted.cells}, place, share, dates)
 
     def _rows_at_once(self, wanted: Wanted) -> int:
         row_bytes = 8 * len(wanted.numbers) + 64 * len(wanted.cells)

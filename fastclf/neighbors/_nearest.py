@@ -1,5 +1,6 @@
 """Neighbour search without labels."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -12,15 +13,14 @@ from fastclf._engines.pairwise.search import Within
 from fastclf.neighbors._base import Neighbors, wants_distances
 
 
-def _ragged(found: list[Within], field: str) -> np.ndarray:
-    """An array of each query's part of a field."""
+def _ragged(values: Sequence[np.ndarray], counts: Sequence[np.ndarray]) -> np.ndarray:
+    """An array of each query's values, from those of runs of queries."""
     parts = (
-        values[start:stop]
-        for piece in found
-        for values in [getattr(piece, field)]
-        for start, stop in pairwise([0, *piece.counts.cumsum().tolist()])
+        run[start:stop]
+        for run, own in zip(values, counts, strict=True)
+        for start, stop in pairwise([0, *own.cumsum().tolist()])
     )
-    return np.fromiter(parts, object, sum(len(piece.counts) for piece in found))
+    return np.fromiter(parts, object, sum(map(len, counts)))
 
 
 class NearestNeighbors(Neighbors):
@@ -93,9 +93,9 @@ class NearestNeighbors(Neighbors):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._in_radius(X, radius, sort_results)
-        indices = _ragged(found, "rows")
-        return (_ragged(found, "distances"), indices) if return_distance else indices
+        distances, rows, counts = zip(*self._in_radius(X, radius, sort_results), strict=True)
+        indices = _ragged(rows, counts)
+        return (_ragged(distances, counts), indices) if return_distance else indices
 
     def radius_neighbors_graph(
         self,

@@ -151,3 +151,12 @@ def test_the_plot_finds_a_font_for_its_names():
 def test_class_weight_finds_labels_that_spell_numbers():
     model = DecisionTreeClassifier(class_weight={"01": 3}).fit([[0], [0]], ["01", "1"])
     assert model.predict_proba([[0]]).tolist() == [[0.75, 0.25]]
+
+
+def test_sparse_columns_that_share_a_bit_of_the_sketch():
+    rng = np.random.default_rng(0)
+    X = np.zeros((400, 3100))
+    X[:, 5::512] = rng.normal(size=(400, 7))
+    X *= rng.random(X.shape) < 0.5
+    model = DecisionTreeClassifier().fit(X, rng.integers(3, size=400))
+    np.testing.assert_array_equal(model.apply(sp.csr_array(X)), model.apply(X))

@@ -262,6 +262,15 @@ def test_dates_and_a_spreadsheets_days_do_not_pass_for_each_other(stream):
         load("days.npz").predict("dates.csv")
 
 
+def test_each_piece_of_a_date_column_is_checked_and_early_seconds_pass():
+    dates = pd.date_range("1969-12-20", periods=40)
+    labels = ["early"] * 20 + ["late"] * 20
+    model = train("gaussian-nb", pd.DataFrame({"at": dates, "y": labels}))
+    assert model.predict(pd.DataFrame({"at": dates.map(pd.Timestamp.timestamp)})).tolist() == labels
+    with pytest.raises(DataError, match="number 19700105"):
+        model.predict(pa.table({"at": pa.chunked_array([["1970-01-05"], ["19700105"]])}))
+
+
 def test_joined_files_are_told_by_their_second_header(table):
     with pytest.raises(DataError, match="line 92: this repeats the header"):
         read(text_file(as_csv(table) * 2))

@@ -143,3 +143,13 @@ def test_too_few_clusters_name_their_cause():
     for weights in ([1, 1, 0, 0], [1e300, 1e300, 1e-300, 1e-300]):
         with pytest.raises(ValueError, match="weight 0"):
             KMeans(3, init="random").fit(X, sample_weight=weights)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sp.csr_array])
+def test_few_distinct_rows_are_their_own_centres_at_once(form):
+    X = form(np.random.default_rng(0).random((3, 5)).repeat(100, axis=0))
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):
+        model = KMeans(8, tol=0, random_state=0).fit(X)
+    assert (model.inertia_, model.n_iter_) == (0, 1)
+    assert_array_equal(model.cluster_centers_[model.labels_], sp.csr_array(X).toarray())
+    assert_array_equal(model.predict(X), model.labels_)

@@ -272,3 +272,15 @@ def test_a_head_start_that_missed_huge_values_is_dropped(monkeypatch):
     cold = LogisticRegression().fit(X, y)
     assert model.n_iter_ == cold.n_iter_
     assert_allclose(model.coef_, cold.coef_)
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_wide_rows_get_a_sampled_hessian_only_if_their_columns_correlate(shared, monkeypatch):
+    rng, guesses = np.random.default_rng(0), []
+    X = rng.normal(size=(700, 900)) + shared * rng.normal(size=(700, 3)).repeat(300, axis=1)
+    y, sample = X[:, ::100].argmax(axis=1) % 3, linear.weighted_sample
+    monkeypatch.setattr(linear, "weighted_sample", lambda *a: guesses.append(a) or sample(*a))
+    model = LogisticRegression(C=0.01).fit(X, y)
+    best = theirs.LogisticRegression(C=0.01, tol=1e-8, l1_ratio=0).fit(X, y)
+    assert objective(model, X, y) == pytest.approx(objective(best, X, y), rel=1e-5)
+    assert bool(guesses) == bool(shared)

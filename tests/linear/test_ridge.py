@@ -119,3 +119,13 @@ def test_more_columns_than_rows_against_singular_values(name, dtype, alpha, inte
     expected = (X - centre) @ (right.T * gains @ (left.T @ (roots * (signs - level)))) + level
     model = RidgeClassifier(alpha, fit_intercept=intercept).fit(X[:count], y, weights)
     assert_allclose(model.decision_function(X), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(("offset", "tol", "error"), [(0, 1e-4, 1e-12), (1e12, 1e-12, 1e-10)])
+def test_one_step_is_taken_only_where_it_is_enough(offset, tol, error):
+    X, y = blobs(1500, 10)
+    X = X + offset
+    expected = theirs.RidgeClassifier(solver="svd").fit(X - offset, y).coef_
+    model = RidgeClassifier(tol=tol).fit(X, y)
+    assert_allclose(model.coef_, expected, atol=error * np.abs(expected).max(), rtol=0)
+    assert (model.n_iter_[0] == 1) == (not offset)

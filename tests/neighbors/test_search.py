@@ -216,6 +216,22 @@ def test_threads_and_batches_change_nothing(width, n_queries, monkeypatch):
     assert_exact_in_radius(model, X, Q, 100, "euclidean")
 
 
+@pytest.mark.parametrize("width", [14, 40])
+@pytest.mark.parametrize("n_queries", [8, 30])
+def test_threads_that_share_the_rows_may_take_different_filters(width, n_queries, monkeypatch):
+    monkeypatch.setattr(workers, "INLINE_SECONDS", 0)
+    monkeypatch.setattr(workers, "allowed_threads", lambda: 4)
+    climb = dense.DenseIndex._climb
+
+    def unfiltered_at_times(index, request, ladder):
+        climb(index, request._replace(expected=index.count * bool(request.share.start)), ladder)
+
+    monkeypatch.setattr(dense.DenseIndex, "_climb", unfiltered_at_times)
+    monkeypatch.setattr(search.Search, "_blocks", lambda *_: ([slice(0, n_queries)], 3, 1.0))
+    X, Q = np.split(np.random.default_rng(16).lognormal(size=(6001 + n_queries, width)), [6001])
+    assert_exact(NearestNeighbors(metric="manhattan").fit(X), X, Q, 5, "manhattan")
+
+
 @given(twins.training_and_queries(counts=(2, 49, 300)), st.sampled_from([np.asarray, sp.csr_array]))
 def test_leaving_one_out(rows, form):
     X, k = rows[0], min(4, len(rows[0]) - 1)

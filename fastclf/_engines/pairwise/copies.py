@@ -15,7 +15,7 @@ from fastclf.kernels.copies import count_earlier_copies
 from fastclf.kernels.topk import ABSENT, Groups
 
 _KEPT_COPIES = 32
-_FEWEST_ROWS, _FEWEST_REGROUPED = 2048, 64  # rows, and queries
+_FEWEST_ROWS, _FEWEST_REGROUPED = 2048, 1024  # rows, and queries
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 128, 64
 
 
@@ -32,10 +32,8 @@ def earlier_copies(rows: np.ndarray) -> np.ndarray | None:
 
 
 def _count_copies(raw: np.ndarray) -> np.ndarray:
-    copies, slots = (
-        np.empty(len(raw), np.int32),
-        np.zeros((2 << len(raw).bit_length(), 2), np.int32),
-    )
+    copies = np.empty(len(raw), np.int32)
+    slots = np.zeros((2 << len(raw).bit_length(), 2), np.int32)
     multipliers = np.random.default_rng(0).integers(2**32, size=raw.shape[1], dtype=np.uint32)
     count_earlier_copies(raw, multipliers, slots, copies)
     return copies
@@ -75,7 +73,9 @@ class ThinnedIndex(DenseIndex):
             if most not in self._thin:
                 self._thin[most] = self._keeping(self._copies < most, 0.5, workers)
             return self._thin[most] or self
-        if n_queries < _FEWEST_REGROUPED or self.rows.nbytes > LARGEST_LATE_BYTES:
+        # This one is built for each search, from a copy of the rows with a hash table and codes.
+        size = 2 * self.rows.nbytes + self.rows.size + 64 * self.count
+        if n_queries < _FEWEST_REGROUPED or size > 2 * LARGEST_LATE_BYTES:
             return self
         # A query may not see the first copies. Keep k of each group, or so many that k are left.
         is_present = groups.of_row != ABSENT

@@ -21,6 +21,7 @@ from fastclf._engines.pairwise.forecast import (
     NARROWEST_JUDGED_BY_CODES,
     TILE_ADVANTAGE,
     TRIAL_ROWS,
+    codes_fit,
     filtering_pays,
     scanning_costs,
 )
@@ -76,11 +77,11 @@ class DenseIndex(Index):
         self.metric = measure.for_kernels(self.width)
         self.frame = choose_frame(rows, unit_rows=measure.name == "cosine")
         self.source = self.frame.source(rows)
-        self.coded, self.words = _NO_CODES, _NO_CODES
+        self.coded = self.words = self.grid = _NO_CODES
         if self.norm == 2:
             self.coded = self.frame.encode(self.source, workers)
         elif self.norm == 1 and rows.dtype != np.uint8:
-            self.coded = self.frame.on_grid(rows, workers)
+            self.grid = self.frame.on_grid(rows, workers)
         self.strips = scattered_strips(self.count)
         self.block_multiple = panel_width(tiles.CodeProducts)
         self.block_rows = max(CHUNK, min(2048, _PANEL_BYTES // self.width // CHUNK * CHUNK))
@@ -97,7 +98,7 @@ class DenseIndex(Index):
             self._try_projection(n_queries, k, workers)
         is_small = self.count < 4 * TRIAL_ROWS or n_queries * self.rows.size < _LEAST_FORECAST_WORK
         is_small |= n_queries < _FEWEST_FORECAST
-        if is_small or self._is_projected or self.rows.size > LARGEST_LATE_BYTES:
+        if is_small or self._is_projected or not codes_fit(self.rows.shape, 1):
             return set()
         set_limits(self.metric, self.frame.scale, np.array([radius]), limit := np.empty(1))
         costs = scanning_costs(self.rows, self.frame, n_queries, (k, limit[0]), workers)
@@ -130,7 +131,7 @@ class DenseIndex(Index):
 
     @cached_property
     def largest_slack(self) -> float:
-        return float(self.coded.facts[:, SLACK].max())
+        return float(self.grid.facts[:, SLACK].max())
 
     def _saving(self, n_queries: int) -> float:
         """The share of the tile's work that a projection saves, if every pair could be skipped."""
@@ -168,11 +169,11 @@ class DenseIndex(Index):
         if self.norm == 2:
             ladder = [_Block.by_words] * bool(len(self.words.codes)) + ladder
             ladder = [_Block.by_shortcut] * bool(self.shortcut) + [_Block.by_codes, *ladder]
-        elif len(self.coded.codes):
+        elif len(self.grid.codes):
             ladder = [_Block.by_grid, *ladder]
         elif queries.dtype == self.rows.dtype == np.uint8:
             ladder = [_Block.by_bytes]
-        ladder = [rung for rung in ladder if rung not in request.failed]
+        ladder = [rung for rung in ladder if rung not in request.skipped]
         self._climb(request._replace(queries=queries), ladder)
 
     def _climb(self, request: Request, ladder: list[Callable[["_Block"], Any]]) -> None:
@@ -186,7 +187,7 @@ class DenseIndex(Index):
             block.singly()
         elif len(abandoned := ladder[0](block)) and not request.workers.stop[0]:
             if 2 * len(abandoned) > count:
-                request.failed.add(ladder[0])
+                request.skipped.add(ladder[0])
             request.redo(abandoned, lambda rest: self._climb(rest, ladder[1:]))
 
 
@@ -195,9 +196,11 @@ class _Block:
 
     def __init__(self, index: DenseIndex, request: Request) -> None:
         self.index, self.request = index, request
-        strips = index.strips[request.share]
+        strips, share = index.strips, request.share
+        if share.stop is not None:
+            strips = strips[(strips >= share.start) & (strips < share.stop)]
         # A radius never shrinks, so nothing is gained by scattering, and the rows come out sorted.
-        self.strips = np.ascontiguousarray(strips) if request.k else np.sort(strips)
+        self.strips = strips if request.k else np.sort(strips)
 
     @cached_property
     def source(self) -> Source:
@@ -209,7 +212,7 @@ class _Block:
 
     def _judges(self, scale: float, by_codes: bool) -> Judges:
         index = self.index
-        by_codes = by_codes and index.norm == 2 and index.width >= NARROWEST_JUDGED_BY_CODES
+        by_codes = by_codes and index.width >= NARROWEST_JUDGED_BY_CODES
         codes = (self.coded, index.coded) if by_codes else (_NO_CODES, _NO_CODES)
         return Judges(index.metric, scale, self.request.queries, index.rows, *codes)
 
@@ -265,7 +268,7 @@ class _Block:
         return self._filter(Filter(panels, source, sieve), judges, budget)
 
     def by_grid(self) -> np.ndarray:
-        frame, rows = self.index.frame, self.index.coded
+        frame, rows = self.index.frame, self.index.grid
         queries = frame.on_grid(self.request.queries, self.request.workers)
         source = as_stored(rows.codes)._replace(scale=frame.grid_scale)
         slack = queries.facts[:, SLACK] + self.index.largest_slack

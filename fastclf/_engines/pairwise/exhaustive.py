@@ -1,6 +1,5 @@
 """Searching without a filter: for small searches, and those that want much of the rows."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,20 +28,20 @@ def query_room(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def measure_all(request: Request, rows: np.ndarray, measure: Measure) -> None:
     """Answer dense queries from dense rows."""
-    queries, share, (count, width) = request.queries, request.share, rows.shape
-    if width < LANES and measure.is_sum and len(queries) * count > _TABLE_CELLS >> 2:
+    queries, width, (top, end, _) = request.queries, rows.shape[1], request.share.indices(len(rows))
+    rows, stop = rows[top:end], request.workers.stop
+    if width < LANES and measure.is_sum and len(queries) * len(rows) > _TABLE_CELLS >> 2:
         # Rows this narrow are summed left to right, as a tile sums them.
         length = round_up(min(_TABLE_CELLS // len(queries) + 1, 1 << 12), 2 * TRAY)
-        for span in spans(count, length)[share]:
-            if request.workers.stop[0]:
+        for span in spans(len(rows), length):
+            if stop[0]:
                 return
             table = DenseTable(rows[span], measure, request.workers).distances_from(queries)
             table = np.ascontiguousarray(table[: len(queries), : span.stop - span.start])
-            offer_table(table, span.start, request.groups, request.best)
+            offer_table(table, top + span.start, request.groups, request.best)
         return
-    length = max(1, min(_BAND_BYTES // rows[0].nbytes, 16 * TRAY))
-    bands = (share.start or 0) * length, length, (share.step or 1) * length
-    answers = request.groups, request.best, query_room(queries, rows), request.workers.stop
+    bands = top, max(1, min(_BAND_BYTES // rows[0].nbytes, 16 * TRAY))
+    answers = request.groups, request.best, query_room(queries, rows), stop
     offer_rows(measure.for_kernels(width), queries, rows, bands, *answers)
 
 
@@ -52,6 +51,7 @@ class AllSparseRows:
     def __init__(self, rows: Lines, width: int, measure: Measure) -> None:
         self._rows, self._width, self._norm = rows, width, measure.norm
         self._spans = spans(len(rows.starts) - 1, BAND_ROWS)
+        self._bands: dict[int, Lines] = {}
         size = 12 * len(rows.values) + 8 * width * len(self._spans)
         self._is_open = measure.is_sum and size <= LARGEST_LATE_BYTES
 
@@ -66,15 +66,21 @@ class AllSparseRows:
         shape = len(rows.starts) - 1, self._width
         return sp.csr_array((rows.values, features, rows.starts), shape=shape)
 
-    @cached_property
-    def _bands(self) -> list[Lines]:
-        rows = self._by_lane(self._rows)
-        return [Lines(*csr_parts(rows[span].tocsc())) for span in self._spans]
+    def _laid_out(self) -> list[Lines]:
+        """A band at a time, so that threads which come together keep one copy."""
+        starts, indices, values = self._rows
+        for at, span in enumerate(self._spans):
+            if at not in self._bands:
+                entries = slice(starts[span.start], starts[span.stop])
+                own = starts[span.start : span.stop + 1] - entries.start
+                band = self._by_lane(Lines(own, indices[entries], values[entries]))
+                self._bands.setdefault(at, Lines(*csr_parts(band.tocsc())))
+        return [self._bands[at] for at in range(len(self._spans))]
 
     def answer(self, request: Request, pairs: Pairs) -> None:
         queries = Lines(*csr_parts(self._by_lane(pairs.queries).sorted_indices()))
         sums, stop = aligned_zeros((LANES + 1, BAND_ROWS)), request.workers.stop
-        for span, lines in zip(self._spans, self._bands, strict=True):
+        for span, lines in zip(self._spans, self._laid_out(), strict=True):
             if stop[0]:
                 return
             table = np.empty((len(queries.starts) - 1, span.stop - span.start))

@@ -28,8 +28,8 @@ NARROWEST_JUDGED_BY_CODES = 96
 TILE_ADVANTAGE = 16 if PATH.byte_dot else 6
 CODE_COST = 0.6 if HAS_COARSE_TILE else 1  # of the cheapest codes' tile, against the full ones'
 _TILE_COST = (0.004 if PATH.bits == 512 else 0.007) if PATH.byte_dot else 0.013  # for a feature
-_LISTING_COST = 25
-_PIECE_ROWS = 240
+_LISTED_ROW_COST = 25
+PIECE_ROWS = 240
 
 
 def code_products(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
@@ -40,7 +40,7 @@ def code_products(a: np.ndarray, b: np.ndarray, workers: Workers) -> np.ndarray:
         piece = as_stored(np.ascontiguousarray(a[span]))
         out[:, span] = pair_sums(panels, piece, slice(0, len(piece.rows)), len(b)).T
 
-    workers.map(fill, spans(len(a), _PIECE_ROWS), a.size * len(b) * 5e-12)
+    workers.map(fill, spans(len(a), PIECE_ROWS), a.size * len(b) * 5e-12)
     return out
 
 
@@ -69,9 +69,14 @@ def _measuring_cost(width: int) -> float:
     return 7 + 0.17 * width
 
 
+def codes_fit(shape: tuple[int, ...], itemsize: int) -> bool:
+    """Whether a search may add such codes, with their facts, to the model."""
+    return shape[0] * (shape[1] * itemsize + 24) <= LARGEST_LATE_BYTES
+
+
 def filtering_pays(width: int, wanted_share: float) -> bool:
     measuring = _measuring_cost(width)
-    return wanted_share * (measuring + _LISTING_COST) + _TILE_COST * width < 0.75 * measuring
+    return wanted_share * (measuring + _LISTED_ROW_COST) + _TILE_COST * width < 0.75 * measuring
 
 
 def scanning_costs(
@@ -93,13 +98,13 @@ def scanning_costs(
             return float(np.mean((bounds <= radius) & (radius < distances)))
         return surviving_share(distances, bounds, k / count) - k / count
 
-    loose = needless_share(coded) * (measuring + _LISTING_COST)
+    loose = needless_share(coded) * (measuring + _LISTED_ROW_COST)
     costs: dict[type[Panels], float] = {CodeProducts: tile + loose}
-    if 2 * rows.size <= LARGEST_LATE_BYTES:
+    if codes_fit(rows.shape, 2):
         costs[WordProducts] = tile * (2 if PATH.byte_dot else 1.1) + coding
     if HAS_COARSE_TILE:
         is_judged = width >= NARROWEST_JUDGED_BY_CODES
-        each = _LISTING_COST + (TILE_ADVANTAGE * tile if is_judged else measuring)
+        each = _LISTED_ROW_COST + (TILE_ADVANTAGE * tile if is_judged else measuring)
         looser = needless_share(frame.encode(sample, workers, CoarseCodeProducts)) * each
         costs[CoarseCodeProducts] = CODE_COST * tile + coding + loose * is_judged + looser
     return costs

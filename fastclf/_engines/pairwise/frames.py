@@ -77,7 +77,8 @@ class Frame(NamedTuple):
         out = Coded(np.empty(rows.shape, np.uint8), np.zeros((len(rows), 3)))
         workers.map_rows(
             lambda span: encode_on_grid(source, span.start, Coded(*(part[span] for part in out))),
-            *rows.shape,
+            len(rows),
+            rows.shape[1],
             passes=2,
         )
         return out

@@ -82,6 +82,6 @@ def sized_rows(matrix: Any, measure: Measure) -> SizedRows:
 def pairs_of(queries: SizedRows, rows: SizedRows, measure: Measure, width: int) -> Pairs:
     """Each thread needs its own."""
     room = min(width, LANES * (queries.longest + rows.longest))
-    norm = measure.norm * measure.is_sum
+    norm = measure.norm if measure.is_sum else 0.0
     scratch = np.zeros((3, room)), np.empty(LANES, np.int64), norm, np.empty((LANES, 1))
     return Pairs(measure.for_kernels(width), queries.given, rows.given, width, *scratch)

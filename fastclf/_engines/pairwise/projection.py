@@ -16,6 +16,7 @@ from fastclf._core.buffers import aligned_zeros, round_up
 from fastclf._core.rows import sample_rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.forecast import (
+    PIECE_ROWS,
     TRIAL_ROWS,
     code_products,
     coded_distances,
@@ -32,7 +33,6 @@ DIRECTIONS = 128
 _REMAINDER_ENTRIES = 4
 SKETCH_WIDTH = DIRECTIONS + _REMAINDER_ENTRIES
 SAMPLE_ROWS = 672
-_PIECE_ROWS = 240
 
 # Nothing here calls BLAS, whose threads spin for 0.1 s afterwards and would halve the search's.
 
@@ -102,5 +102,5 @@ class Projection:
             # The root of the remainder's float64 rounding is below 2**-20 of the row's length.
             piece.facts[:, SLACK] += facts[:, SLACK] + 2.0**-20 * np.sqrt(facts[:, SQUARES])
 
-        workers.map(sketch_piece, spans(count, _PIECE_ROWS), count * width * DIRECTIONS * 1e-11)
+        workers.map(sketch_piece, spans(count, PIECE_ROWS), count * width * DIRECTIONS * 1e-11)
         return out

@@ -18,9 +18,9 @@ class Request(NamedTuple):
     groups: Groups
     best: Best
     workers: Workers
-    failed: set[Any]  # filters that have not paid on other blocks of this search
+    skipped: set[Any]  # filters that will not pay, by a forecast or as other blocks have shown
     expected: float  # rows that a query finds: k, or a guess for a radius
-    share: slice = slice(None)  # the part of the training rows to search, as start::step
+    share: slice = slice(None)  # the training rows to search; it starts and ends with a strip
 
     @property
     def k(self) -> int:

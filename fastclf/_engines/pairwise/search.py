@@ -9,6 +9,7 @@ from fastclf._core.buffers import round_up
 from fastclf._core.rows import Rows
 from fastclf._core.workers import Workers, spans
 from fastclf._engines.pairwise.requests import Index, Request, new_best
+from fastclf.kernels.tiles import STRIP_ROWS
 from fastclf.kernels.topk import NO_ROW, Best, Groups, gather_found, sort_best
 
 _BATCH_NEIGHBOURS = 1 << 20
@@ -46,10 +47,10 @@ class Search(NamedTuple):
         """The k nearest rows of each query, batch by batch."""
         index = self.within.narrowed(k, len(self.queries), self.groups, self.workers)
         search = self._replace(within=index)
-        failed = index.prepare(len(self.queries), k, 0.0, self.workers)
+        skipped = index.prepare(len(self.queries), k, 0.0, self.workers)
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(max(1, _BATCH_NEIGHBOURS // k)):
-                distances, rows = search._nearest(batch, span.start, k, set(failed))
+                distances, rows = search._nearest(batch, span.start, k, set(skipped))
                 _check_found(self.within, distances, rows)
                 yield Neighbours(span, distances, rows)
 
@@ -77,27 +78,28 @@ class Search(NamedTuple):
         return blocks, max(1, min(parts, index.count // (1024 + 16 * room))), seconds
 
     def _request(
-        self, batch: Rows, first: int, block: slice, best: Best, failed: set[Any]
+        self, batch: Rows, first: int, block: slice, best: Best, skipped: set[Any]
     ) -> Request:
         groups = self.groups
         if len(groups.of_query):
             groups = Groups(groups.of_query[first:][block], groups.of_row)
         elif len(groups.of_row):
             groups = Groups(np.full(len(best.rows), -1, np.int32), groups.of_row)
-        return Request(batch.read(block), groups, best, self.workers, failed, best.k)
+        return Request(batch.read(block), groups, best, self.workers, skipped, best.k)
 
     def _nearest(
-        self, batch: Rows, first: int, k: int, failed: set[Any]
+        self, batch: Rows, first: int, k: int, skipped: set[Any]
     ) -> tuple[np.ndarray, np.ndarray]:
         blocks, parts, seconds = self._blocks(batch, k)
-        shape = parts, len(batch), k
+        shares = spans(self.within.count, round_up(-(-self.within.count // parts), STRIP_ROWS))
+        shape = (parts := len(shares)), len(batch), k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
 
         def answer(task: tuple[slice, int]) -> None:
             block, part = task
             best = new_best(block.stop - block.start, k)
-            request = self._request(batch, first, block, best, failed)
-            self.within.answer(request._replace(share=slice(part, None, parts)))
+            request = self._request(batch, first, block, best, skipped)
+            self.within.answer(request._replace(share=shares[part] if parts > 1 else request.share))
             if best.rows.shape[1] > k:
                 _sort(best, by_distance=True)
             gather_found(best, distances[part, block].ravel(), rows[part, block].ravel())
@@ -112,15 +114,15 @@ class Search(NamedTuple):
 
     def in_radius(self, radii: np.ndarray, by_distance: bool) -> list[Within]:
         """All rows within each query's radius, for one run of queries after another."""
-        failed = self.within.prepare(len(radii), 0, float(radii[len(radii) // 2]), self.workers)
+        skipped = self.within.prepare(len(radii), 0, float(radii[len(radii) // 2]), self.workers)
         pieces: list[Within] = []
         with self.workers.progress(len(self.queries), "searching", " queries"):
             for span, batch in self.queries.batches(_BATCH_NEIGHBOURS):
-                pieces += self._in_radius(batch, span.start, radii[span], by_distance, set(failed))
+                pieces += self._in_radius(batch, span.start, radii[span], by_distance, set(skipped))
         return pieces
 
     def _in_radius(
-        self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool, failed: set[Any]
+        self, batch: Rows, first: int, radii: np.ndarray, by_distance: bool, skipped: set[Any]
     ) -> list[Within]:
         (blocks, _, seconds), index = self._blocks(batch, _LEAST_RADIUS_ROOM), self.within
         most, mean = -1, 0.0  # of the rows that queries have found lately
@@ -138,7 +140,7 @@ class Search(NamedTuple):
                 size = min(slots // room, _FIRST_QUERIES if most < 0 else len(batch))
                 piece = slice(start, min(start + max(1, size), block.stop))
                 best = new_best(piece.stop - start, room, radii[piece])
-                request = self._request(batch, first, piece, best, failed)
+                request = self._request(batch, first, piece, best, skipped)
                 index.answer(request._replace(expected=mean))
                 most = max(longest := int(best.counts.max()), most)
                 mean = int(best.counts.sum()) / len(best.counts)

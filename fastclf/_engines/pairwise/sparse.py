@@ -38,7 +38,7 @@ class SparseIndex(Index):
         with np.errstate(all="ignore"):
             bounds = own[0] + self._row_sizes[::step] - 2 * overlaps[0, ::step]
             limit = radius * radius if self._measure.name == "euclidean" else radius
-        return self._all_rows.pays(step * np.count_nonzero(~(bounds > limit)))
+        return self._all_rows.pays(step * int(np.count_nonzero(~(bounds > limit))))
 
     def answer(self, request: Request) -> None:
         measure, stop = self._measure, request.workers.stop

@@ -24,7 +24,9 @@ from fastclf.kernels.matmul import stage_rows
 _DENSIFIED_CELLS = 1 << 20
 _LARGEST_FACTORED = 12_000  # rows and columns; the matrix then takes 1.2 GB
 _LEAST_BLOCK = 1024
-_WELL_CONDITIONED = 1e-2  # 1 / the factor's condition, from which one step leaves 12 digits
+# One step has at most that error if 1 / condition is above this, and means are within so many
+# standard deviations of 0.
+_ONE_STEP_ERROR, _WELL_CONDITIONED, _NEAR_ORIGIN = 1e-8, 1e-4, 30
 _WORST_CONDITION = 1e6  # beyond it, the columns need the scaling that the primal gives them
 
 
@@ -70,9 +72,15 @@ class _Primal(LinearObjective):
             add_squares(block, total)
         return total
 
+    def _needs_one_step(self, tol: float) -> bool:
+        design, factor = self._design, self._factor[0]
+        is_near = np.abs(design.centre * design.scale).max() < _NEAR_ORIGIN
+        if not (factor.dtype == np.float64 and is_near and tol >= _ONE_STEP_ERROR):
+            return False
+        return bool(scipy.linalg.lapack.dpocon(factor, len(factor))[0] > _WELL_CONDITIONED)
+
     def solve(self, start: np.ndarray, goal: tuple[float, int]) -> LinearFit:
-        factor = self._factor[0]
-        if factor.dtype != np.float64 or scipy.linalg.lapack.dtrcon(factor)[0] < _WELL_CONDITIONED:
+        if not self._needs_one_step(goal[0]):
             return super().solve(start, goal)
         self.evaluate(start, gradient := np.empty(start.size))
         return LinearFit(*self._model(start.ravel() - self.precondition(gradient)), 1, True)

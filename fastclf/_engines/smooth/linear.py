@@ -119,7 +119,7 @@ class _SampledObjective(LinearObjective):
         products = product(rows, len(rows), rows[:, :side].T.copy(), 0, self._workers) ** 2
         lengths = np.sqrt(products.diagonal())
         apart, chance = products.sum() - products.trace(), lengths.sum() ** 2 - products.trace()
-        return bool(apart * side > _LEAST_LIKENESS * chance or design.count <= _WIDE_SAMPLE)
+        return bool(apart * side > _LEAST_LIKENESS * chance)
 
     def _factored(self, rows: np.ndarray, diagonal: np.ndarray) -> Any:
         return (ByRows if len(rows) < len(diagonal) else ByColumns)(rows, diagonal, self._workers)
@@ -132,7 +132,11 @@ class _SampledObjective(LinearObjective):
             return
         (side, outputs), size = self._design.shape, self._sample_size(count, iteration)
         if not self._is_ample(size):
-            if count == 1 and side > _WIDE_SAMPLE and not self._is_correlated:
+            if (
+                count == 1
+                and min(side, self._design.count) > _WIDE_SAMPLE
+                and not self._is_correlated
+            ):
                 return  # so few rows would show only their own noise
             size = 2 * side if side <= _WIDE_SAMPLE else _WIDE_SAMPLE
         self._guesses = self._workers.map(

@@ -1,6 +1,7 @@
 """A multilayer perceptron in training: its memory, its epochs and its gradient."""
 
 import time
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -66,20 +67,27 @@ class Trainer:
         sizes = weights[-1], turned[-1], values[-1], values[-1], values[-1]
         arrays = [aligned_zeros((size,), dtype) for size in sizes]
         self.net = Net(layout, network.ACTIVATIONS.index(activation), room, *arrays, np.empty(0))  # type: ignore[call-arg]
-        self._gradient = self.new_vector()
         if not is_sparse:
             self.net.values[units[0] : room * pitches[0] : pitches[0]] = 1
-        self._bands = np.array([*self._cut_bands(is_sparse)])
+        self._is_sparse = is_sparse
         inputs = [rows.size / rows.shape[0], *units[1:-1]]
         products = 2.5 * room * sum(a * b for a, b in zip(inputs, pitches[1:], strict=True))
         self._seconds = (
             (products + 40 * weights[-1]) * self.dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE
         )
 
-    def _cut_bands(self, is_sparse: bool) -> Any:
+    @cached_property
+    def _gradient(self) -> np.ndarray:
+        return self.new_vector()
+
+    @cached_property
+    def _bands(self) -> np.ndarray:
+        return np.array([*self._cut_bands()])
+
+    def _cut_bands(self) -> Any:
         for layer, (own, following) in enumerate(pairwise(self.net.layout.tolist())):
             size = max(4 * TILE_ROWS, _BAND_BYTES // (following[PITCH] * self.dtype.itemsize))
-            if is_sparse and not layer:
+            if self._is_sparse and not layer:
                 size = max(size, own[UNITS] // _MOST_SPARSE_BANDS)
             for band in spans(own[UNITS] + 1, round_up(size, 4 * TILE_ROWS)):
                 yield layer, band.start, band.stop
@@ -97,8 +105,8 @@ class Trainer:
         ]
         return Layers([table[:-1] for table in tables], [table[-1] for table in tables])
 
-    def packed(self, layers: Layers) -> np.ndarray:
-        vector = self.new_vector()
+    def packed(self, layers: Layers, out: np.ndarray | None = None) -> np.ndarray:
+        vector = self.new_vector() if out is None else out
         for targets, given in zip(self.views(vector), layers, strict=True):
             for target, values in zip(targets, given, strict=True):
                 target[...] = values
@@ -157,7 +165,7 @@ def outputs_of(
 
     def new_network() -> Trainer:
         trainer = Trainer(rows, units, activation, room, dtype, workers)
-        trainer.set_weights(trainer.packed(layers))
+        trainer.packed(layers, trainer.net.weights)  # only training needs their transposes
         return trainer
 
     def run(span: slice) -> np.ndarray:

@@ -35,10 +35,10 @@ def greedy_seeds(try_rows: TryRows, count: int, weights: np.ndarray, random: Any
         pieces, sums = zip(*try_rows(candidates, best, trial), strict=True)
         is_last, draws = len(chosen) + 1 == count, np.empty(tries, np.int64)
         ends = np.array([span.stop for span in pieces])
-        shares = random.uniform(size=0 if is_last else tries)
-        best, total = choose_seed(np.array(sums), ends, (gaps, weights), shares, draws)
+        fractions = random.uniform(size=0 if is_last else tries)
+        best, total = choose_seed(np.array(sums), ends, (gaps, weights), fractions, draws)
         chosen.append(candidates[best])
         if is_last or not total:  # every row is a seed's copy, so all further draws hit row 0
-            random.uniform(size=tries * max(0, count - len(chosen) - 1))
+            random.uniform(size=tries * max(0, count - len(chosen) - 1))  # for later runs
             return np.array(chosen + [0] * (count - len(chosen)))
         candidates = draws.tolist()
