@@ -169,7 +169,7 @@ def _activate(kind: int, cells: np.ndarray, spare: np.ndarray) -> None:
             cells[j] = (above if cells[j] > 0 else below) / (one + e)
 
 
-@kernel
+@subroutine
 def forward(rows: Table, members: np.ndarray, net: Net, top: int) -> None:
     """Fill in the values of a batch's rows from `top` on. The last level's are plain scores."""
     layout, count = net.layout, len(members)
@@ -186,6 +186,18 @@ def forward(rows: Table, members: np.ndarray, net: Net, top: int) -> None:
             values[k, units] = 1
         table = _band(net, net.weights, level, 0, units + 1)
         times(values, table, _level(net, net.values, level + 1, top, count))
+
+
+@kernel
+def score_rows(rows: Table, members: np.ndarray, net: Net, out: np.ndarray) -> None:
+    """The last level's scores, a batch at a time."""
+    for first in range(0, len(members), net.room):
+        batch = members[first : first + net.room]
+        forward(rows, batch, net, np.int64(0))
+        scores = _level(net, net.values, len(net.layout) - 1, 0, len(batch))
+        for k in range(len(batch)):
+            for c in range(out.shape[1]):
+                out[first + k, c] = scores[k, c]
 
 
 @subroutine

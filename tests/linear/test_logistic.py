@@ -281,6 +281,6 @@ def test_wide_rows_get_a_sampled_hessian_only_if_their_columns_correlate(shared,
     y, sample = X[:, ::100].argmax(axis=1) % 3, linear.weighted_sample
     monkeypatch.setattr(linear, "weighted_sample", lambda *a: guesses.append(a) or sample(*a))
     model = LogisticRegression(C=0.01).fit(X, y)
-    best = theirs.LogisticRegression(C=0.01, tol=1e-8, l1_ratio=0).fit(X, y)
+    best = theirs.LogisticRegression(C=0.01, tol=1e-8, solver="newton-cg").fit(X, y)
     assert objective(model, X, y) == pytest.approx(objective(best, X, y), rel=1e-5)
     assert bool(guesses) == bool(shared)

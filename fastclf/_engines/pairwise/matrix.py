@@ -31,7 +31,8 @@ def distance_matrix(down: Rows, across: Rows, measure: Measure, workers: Workers
         else min(max(_FEWEST_PACKED if width < 1 << 13 else 64, _BLOCK_VALUES // width // 4), 2048)
     )
     columns = min(round_up(columns, 64), len(across))
-    rows = max(1, _TABLE_CELLS // columns)
+    # Each piece of sparse rows costs a quarter of a millisecond in SciPy.
+    rows = max(1, _TABLE_CELLS * (4 if across.is_sparse else 1) // columns)
     if not across.is_sparse:
         rows = round_up(min(rows, max(1, 2 * _BLOCK_VALUES // width)), 48)
     blocks = spans(len(across), columns)

@@ -114,7 +114,7 @@ class _SampledObjective(LinearObjective):
     @cached_property
     def _is_correlated(self) -> bool:
         """Whether rows are much more alike than those of independent columns would be."""
-        design, side = self._design, self._design.shape[0]
+        design, side = self._design, self._design.width  # without the constant
         rows = design.sample(sample_rows(np.arange(design.count), _GLIMPSE))
         products = product(rows, len(rows), rows[:, :side].T.copy(), 0, self._workers) ** 2
         lengths = np.sqrt(products.diagonal())

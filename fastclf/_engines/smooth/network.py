@@ -16,7 +16,7 @@ from fastclf._engines.smooth.quasi_newton import Objective, Outcome, minimise
 from fastclf.kernels import network
 from fastclf.kernels.cpu import TILE_ROWS
 from fastclf.kernels.losses import Loss
-from fastclf.kernels.network import ONLY_GRADIENT, PITCH, UNITS, VALUES, WEIGHTS, Epoch, Net, Steps
+from fastclf.kernels.network import ONLY_GRADIENT, PITCH, UNITS, WEIGHTS, Epoch, Net, Steps
 
 _SECONDS_PER_PRODUCT_BYTE = 5e-12
 _LEAST_SHARED_STEP = 8e-5  # seconds; threads lose more on a shorter batch than they gain
@@ -145,12 +145,8 @@ class Trainer:
         return float(losses.sum())
 
     def scores(self, members: np.ndarray) -> np.ndarray:
-        net, last = self.net, self.net.layout[-1]
-        room = net.values[last[VALUES] :][: net.room * last[PITCH]].reshape(net.room, -1)
-        out = np.empty((len(members), last[UNITS]), self.dtype)
-        for span in spans(len(members), net.room):
-            network.forward(self._rows, members[span], net, 0)
-            out[span] = room[: span.stop - span.start, : last[UNITS]]
+        out = np.empty((len(members), self.net.layout[-1, UNITS]), self.dtype)
+        network.score_rows(self._rows, members, self.net, out)
         return out
 
 
