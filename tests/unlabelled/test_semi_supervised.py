@@ -189,13 +189,15 @@ def test_laplacian_svc_ignores_an_offset(few, form, kernel):
     assert_allclose(far, near, atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("scale", [10, 1e4, 1e8])
 @pytest.mark.parametrize("options", [{"kernel": "linear"}, {"kernel": "poly", "gamma": 1}])
-def test_laplacian_svc_with_large_gram_values(options):
-    X, y = load_digits(return_X_y=True)
-    X, y = X[:400] * 1e4, y[:400]
-    model = LaplacianSVC(graph_weight=1e6, degree=2, **options).fit(X, hidden(y, 4))
-    assert model.score(X, y) > 0.8
+def test_laplacian_svc_with_large_gram_values(options, scale):
+    X, y = (part[:400] for part in load_digits(return_X_y=True))  # a graph in three parts
+    model = LaplacianSVC(graph_weight=1e6, degree=2, **options)
+    plain = model.fit(X, hidden(y, 4)).predict(X)
+    assert np.mean(model.fit(X * scale, hidden(y, 4)).predict(X * scale) == plain) > 0.99
+    assert np.mean(plain == y) > 0.85
 
 
 @KINDS

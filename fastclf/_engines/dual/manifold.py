@@ -112,7 +112,10 @@ class LandmarkSpace(Space):
         kept = sizes > _LEAST_EIGENVALUE * sizes[-1]
         axes = axes[:, kept] / np.sqrt(sizes[kept]) if kept.any() else np.zeros((size, 1))
         own, turn = np.linalg.eigh(axes.T @ (np.tril(bends) + np.tril(bends, -1).T) @ axes)
-        self._bends, self._axes = np.maximum(own, 0), axes @ turn
+        # Each part of a split graph has an axis that bends by rounding alone. At a bend of 0, it
+        # would dwarf the others by more than the SVM's Gram values can hold.
+        rounding = len(own) * np.finfo(float).eps * np.abs(own).max()
+        self._bends, self._axes = np.maximum(own, rounding), axes @ turn
         self._places = gram_matrix(rows[labelled], basis, function, workers) @ self._axes
 
     def _features(self, weight: float, some: Any) -> np.ndarray:
