@@ -9,7 +9,7 @@ from numba import types
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.exponential import emit_exp, exp, in_chains
 from fastclf.kernels.jit import any_order_kernel, kernel
-from fastclf.kernels.tiles import Panels, Source, stage, sum_staged
+from fastclf.kernels.tiles import Panels, sum_staged
 from fastclf.kernels.transposition import SIDE, turn_square
 from fastclf.kernels.vectors import F32, F64, I64, Emitter, Value, emitted, like, smaller
 
@@ -154,8 +154,8 @@ def weigh_values(values: np.ndarray, weights: Weights, lanes: np.ndarray, out: n
 class Strip(NamedTuple):
     """One thread's room for a few rows, on their way from stored rows to Gram values."""
 
-    picked: Source
     staged: np.ndarray
+    zero: Any  # is subtracted from staged values, and has their type
     terms: np.ndarray
     sums: np.ndarray
     values: np.ndarray
@@ -181,11 +181,10 @@ def dense_values(
     for first in range(0, len(members), at_once):
         count = smaller(at_once, len(members) - first)
         for i in range(count):
-            stored, picked = rows[members[first + i]], strip.picked.rows[i]
+            stored, staged = rows[members[first + i]], strip.staged[i]
             strip.terms[i] = terms[members[first + i]]
             for j in range(len(stored)):
-                picked[j] = stored[j]
-        stage(panels, strip.picked, np.int64(0), count, strip.staged)  # type: ignore[arg-type]
+                staged[j] = stored[j] - strip.zero
         sum_staged(panels, np.int64(0), strip.staged, count, strip.sums)
         values = out[first:] if len(out) else strip.values
         shape_values(formula, strip.sums, strip.terms[:count], across, values, left)
@@ -204,19 +203,6 @@ def mirror(block: np.ndarray, top: int, bottom: int, left: int, right: int) -> N
     for row in range(top, bottom):
         for column in range(last_column if row < last_row else left, right):
             block[column, row] = block[row, column]
-
-
-@kernel
-def pack_floats(rows: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
-    """Fill the values of float `Panels` from rows[members]. Spare lanes repeat the last row."""
-    _, width, lanes = out.shape
-    for panel in range(len(out)):
-        for left in range(0, width, 64):
-            cells = out[panel][left : left + 64]
-            for lane in range(lanes):
-                values = rows[members[smaller(panel * lanes + lane, len(members) - 1)]][left:]
-                for j in range(len(cells)):
-                    cells[j, lane] = values[j]
 
 
 @kernel

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.buffers import aligned_zeros, round_up, staging_room
+from fastclf._core.sparse import for_kernels
 from fastclf.kernels.cpu import TILE_ROWS
+from fastclf.kernels.packing import fill_panels, sum_steps
 from fastclf.kernels.tiles import (
     STRIP_ROWS,
     TILES,
@@ -14,29 +16,36 @@ from fastclf.kernels.tiles import (
     panel_width,
     sum_pairs,
 )
+from fastclf.kernels.transposition import SIDE
 
 _NOTHING = np.empty(0)
 
 
-def pack(term: type[Panels], rows: np.ndarray) -> Panels:
-    """Pack the bytes or words that a term takes, or float32 or float64 rows for a float term."""
-    tile, (count, width) = TILES[term], rows.shape
-    dtype, lanes = np.dtype(tile.dtype or rows.dtype), panel_width(term, rows.dtype)
-    steps, padded_count = -(-width // tile.step), round_up(count, lanes)
-    padded = np.zeros((padded_count, steps * tile.step), dtype)
-    zero = np.array(tile.packed_zero).astype(dtype)  # int8 wraps, to the same difference
-    np.subtract(rows, zero, out=padded[:count, :width], dtype=dtype, casting="unsafe")
-    values = aligned_zeros((padded_count // lanes, steps, lanes * tile.step), dtype)
-    lane = np.dtype(f"u{dtype.itemsize * tile.step}")
-    values.view(lane)[...] = padded.view(lane).reshape(-1, lanes, steps).transpose(0, 2, 1)
-    initial = np.zeros((-(-steps // tile.block_steps), padded_count), np.int32)
+def pack(
+    term: type[Panels], rows: np.ndarray, members: np.ndarray | None = None, float_dtype: Any = None
+) -> Panels:
+    """Pack rows[members]: the bytes or words that a term takes, or any rows for a float term."""
+    members = np.arange(len(rows)) if members is None else members
+    tile = TILES[term]
+    dtype = np.dtype(tile.dtype or float_dtype or rows.dtype)
+    lanes, lane = panel_width(term, dtype), np.dtype(f"u{dtype.itemsize * tile.step}")
+    count, steps = -(-len(members) // lanes), -(-rows.shape[1] // tile.step)
+    values = aligned_zeros((count, steps, lanes * tile.step), dtype)
+    room = staging_room(SIDE, steps * tile.step, dtype)
+    zero = in_type(tile.packed_zero, dtype)
+    fill_panels(for_kernels(rows), members, zero, (room, room.view(lane)), values.view(lane))
+    initial = np.zeros((blocks := -(-steps // tile.block_steps), count * lanes), np.int32)
     if unshifted := tile.packed_zero - tile.staged_zero:
+        by_feature = np.zeros((blocks, count, lanes * tile.step), np.int32)
+        sum_steps(values, tile.block_steps, by_feature)
         sums = initial.view(f"i{4 // tile.sums_per_lane}")
-        for block, start in enumerate(range(0, steps, tile.block_steps)):
-            by_feature = values[:, start : start + tile.block_steps].sum(1, sums.dtype)
-            by_sum = by_feature.reshape(sums.shape[1], -1).sum(1, sums.dtype)
-            sums[block] = by_sum * -unshifted
+        sums[...] = np.einsum("ijk->ij", by_feature.reshape(*sums.shape, -1)) * -unshifted
     return term(values, initial)
+
+
+def in_type(zero: int, dtype: Any) -> Any:
+    """A tile's zero as a scalar of its type. In int8 it wraps, to the same differences."""
+    return np.int64(zero).astype(dtype)
 
 
 def new_strip(panels: Panels) -> np.ndarray:

@@ -61,7 +61,7 @@ class DenseTable:
             term = tiles.Products
         elif term is tiles.SquaredGaps and self._rows.shape[1] < LANES:
             term = tiles.PlainSquaredGaps
-        return pack(term, self._rows.astype(np.float64, copy=False))
+        return pack(term, self._rows, float_dtype=np.float64)
 
     @cached_property
     def _code_squares(self) -> np.ndarray:

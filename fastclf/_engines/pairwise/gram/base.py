@@ -1,5 +1,6 @@
 """What every source of Gram values offers."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from fastclf.kernels.gram import (
 from fastclf.kernels.tiles import STRIP_ROWS
 
 COLUMN_STEP = 64  # every panel width divides this
-_TASK_SECONDS = 4e-3
+_TASK_SECONDS, _LONGEST_TASK_SECONDS = 4e-3, 0.05
+_REUSING_ROWS = 3 * STRIP_ROWS  # fewer would wait for the columns to come from memory
 _UNFUSED_VALUES = 1 << 17
 
 
@@ -112,8 +114,9 @@ class Gram:
         """Pieces of `count` rows that share out well and are over soon."""
         seconds = count * columns * self.seconds
         threads = workers.threads_for(seconds)
-        pieces = max(threads, seconds / _TASK_SECONDS) * 2 if threads > 1 else seconds / 0.05
-        return spans(count, round_up(max(1, int(count / max(1, pieces))), STRIP_ROWS))
+        each = max(2, min(2 * seconds / _TASK_SECONDS, count / _REUSING_ROWS) // threads)
+        pieces = max(1, threads * each * (threads > 1), seconds / _LONGEST_TASK_SECONDS)
+        return spans(count, round_up(max(STRIP_ROWS, math.ceil(count / pieces)), TILE_ROWS))
 
     def fill_strip(
         self,

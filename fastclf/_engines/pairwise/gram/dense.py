@@ -7,7 +7,7 @@ import numpy as np
 from fastclf._core.buffers import Spares, aligned_zeros, round_up
 from fastclf._core.workers import Workers
 from fastclf._engines.pairwise.gram.base import COLUMN_STEP, Columns, Function, Gram, one_output
-from fastclf._engines.pairwise.packing import as_stored, new_strip, pack
+from fastclf._engines.pairwise.packing import in_type, new_strip, pack
 from fastclf.kernels.cpu import PATH, TILE_ROWS
 from fastclf.kernels.gram import (
     OUTPUT_LANES,
@@ -15,7 +15,6 @@ from fastclf.kernels.gram import (
     Strip,
     Weights,
     dense_values,
-    pack_floats,
     row_moments,
     shape_values,
 )
@@ -28,7 +27,6 @@ from fastclf.kernels.tiles import (
     Panels,
     Products,
     SquaredGaps,
-    panel_width,
 )
 
 _SECONDS_PER_BYTE_PAIR = 2.2e-12 * 512 / PATH.bits
@@ -110,22 +108,15 @@ class DenseGram(Gram):
         self._strips = {} if strips is None else strips
 
     def _pack(self, members: np.ndarray) -> Panels:
-        if self.tile_dtype.kind != "f":
-            return pack(self._term, self._stored[members])
-        # Straight from the stored rows: fresh memory for copies costs more than the packing.
-        lanes, width = panel_width(self._term, self.tile_dtype), self.rows.shape[1]
-        values = aligned_zeros((-(-len(members) // lanes), width, lanes), self.tile_dtype)
-        pack_floats(self.rows, members, values)
-        blocks = -(-width // TILES[self._term].block_steps)
-        return self._term(values, np.empty((blocks, len(values) * lanes), np.int32))
+        return pack(self._term, self._stored, members, self.tile_dtype)
 
     def _new_strip(self, panels: Panels, count: int, room: int) -> Strip:
         # A row of sums ends off a multiple of the page size, to spread a tile over the cache.
         shape = round_up(count, TILE_ROWS), room + 16
         summed_in = self.dtype if self.tile_dtype == np.bool_ else self.tile_dtype
         return Strip(
-            as_stored(np.empty((count, self._stored.shape[1]), self.rows.dtype)),
             new_strip(panels),
+            in_type(TILES[self._term].staged_zero, panels.values.dtype),
             np.empty(count),
             aligned_zeros(shape, np.float32 if summed_in == np.float32 else np.float64),
             aligned_zeros(shape, self.dtype),
@@ -139,7 +130,7 @@ class DenseGram(Gram):
         is_narrow = panels.values.nbytes < _PANEL_BYTES // 2
         count = round_up(_STRIP_VALUES // room, TILE_ROWS) if is_narrow else STRIP_ROWS
         count = min(count, STRIP_ROWS, 1 << (len(self) - 1).bit_length())
-        spare = self._strips.setdefault((count, room, self.rows.dtype, self.tile_dtype), Spares())
+        spare = self._strips.setdefault((count, room, self.tile_dtype), Spares())
         strip = spare.take(lambda: self._new_strip(panels, count, room))
         dense_values(panels, columns.terms, self.formula, side, strip, block, weighed)
         spare.give(strip)
