@@ -105,6 +105,7 @@ def _measure(library, pattern, folder):
             # A peer may lack the model, or refuse the data; so may we, where k exceeds the rows.
             with contextlib.suppress(
                 *[ImportError, AttributeError] * (library != OURS),
+                *[TypeError] * (library == "sklearnex"),
                 ValueError,
                 np.linalg.LinAlgError,
             ):
@@ -121,7 +122,7 @@ def _measure(library, pattern, folder):
 def _times(library, pattern):
     command, root = [sys.executable, "-m", __name__, library, pattern], Path(__file__).parent.parent
     run = subprocess.run(
-        command, cwd=root, env=child_environment(), stdout=subprocess.PIPE, check=True
+        command, cwd=root, env=child_environment(library), stdout=subprocess.PIPE, check=True
     )
     return json.loads(run.stdout.splitlines()[-1])
 

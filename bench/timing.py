@@ -32,6 +32,8 @@ def child_environment(entrant=OURS):
 
     if entrant == "faiss" and __cpu_features__.get("AVX512_SKX"):
         environment["OPENBLAS_CORETYPE"] = "SkylakeX"  # its own OpenBLAS misjudges newer CPUs
+    if entrant == "sklearnex" and (folder := os.environ.get("FASTCLF_INTEL_PATH")):
+        environment["PYTHONPATH"] = folder  # the scikit-learn that it was written for
     return environment
 
 

@@ -48,6 +48,7 @@ class ScoringClassifier(ClassifierMixin, CheckedState):
         """The class with the highest score."""
 
         def choose(scores: np.ndarray) -> np.ndarray:
+            best: np.ndarray
             if scores.shape[1] == 1:
                 best = scores[:, 0] > 0
             elif len(scores) < _FEW_ROWS:

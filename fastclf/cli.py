@@ -97,7 +97,7 @@ def _parameters(_context: Any, _option: Any, pairs: tuple[str, ...]) -> dict[str
             raise click.BadParameter(f"{pair!r} is not name=value.")
         try:
             found[name] = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-        except (ValueError, SyntaxError, RecursionError):
+        except ValueError, SyntaxError, RecursionError:
             found[name] = text
     return found
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 import sklearn
-from sklearn.utils import get_tags
+from sklearn.utils import all_estimators, get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
-from families import FAMILIES, SUBJECTS
+import fastclf
+from families import FAMILIES, SUBJECTS, blobs
 
 
 @pytest.mark.skipif(
-    not sklearn.__version__.startswith("1.9."), reason="the cases are listed for scikit-learn 1.9"
+    not sklearn.__version__.startswith("1.10."), reason="the cases are listed for scikit-learn 1.10"
 )
 @pytest.mark.parametrize("family", [name for name in FAMILIES if FAMILIES[name].SKLEARN_MODULES])
 def test_installed_test_modules(family, tmp_path):
@@ -37,3 +38,14 @@ def test_estimator_checks(subject):
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failed, "\n".join(f"{name}: {error!r}" for name, error in failed.items())
     assert sum(result["status"] == "passed" for result in results) > 20
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_its_default_parameters_are_accepted():
+    X, y = blobs()
+    for name, theirs in all_estimators():
+        if hasattr(fastclf, name):
+            parameters = theirs().get_params()
+            parameters.pop("categorical_features", None)  # see docs/compatibility.md
+            model = getattr(fastclf, name)(**parameters).fit(abs(X), y)
+            assert hasattr(model, "predict_proba") == hasattr(theirs(), "predict_proba"), name

@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 
 from bench import data
 from bench.data import doubles, first, shuffled_news, sparse_a9a
-from bench.race import Race, Result, estimator, one_by_one, with_objective
+from bench.race import Race, Result, UnavailableError, estimator, one_by_one, with_objective
 
 LOGISTIC, MLP = "linear_model.LogisticRegression", "neural_network.MLPClassifier"
 RIDGE, SGD = "linear_model.RidgeClassifier", "linear_model.SGDClassifier"
@@ -35,11 +35,11 @@ def floats(rows):
     return doubles(rows) if rows.dtype != np.float32 else rows
 
 
-def cross_entropy(model, X, y):
+def cross_entropy(C, model, X, y):
     scores, ratio = model.decision_function(X).astype(float), model.l1_ratio
     scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
     penalty = ratio * np.abs(model.coef_).sum() + (1 - ratio) * np.square(model.coef_).sum() / 2
-    return penalty / model.C - log_softmax(scores, axis=1)[np.arange(len(y)), y].sum()
+    return penalty / C - log_softmax(scores, axis=1)[np.arange(len(y)), y].sum()
 
 
 def squared_errors(model, X, y):
@@ -49,13 +49,23 @@ def squared_errors(model, X, y):
 
 
 def logistic(name, load, target=2, solver="lbfgs", **parameters):
-    peers = {
-        peer: with_objective(
-            f"{package}.{LOGISTIC}", cross_entropy, floats, {"solver": solver, **parameters}
-        )
-        for peer, package in (("scikit-learn", "sklearn"), ("sklearnex", "sklearnex"))
-    }
-    ours = with_objective(f"fastclf.{LOGISTIC}", cross_entropy, lambda rows: rows, parameters)
+    objective = partial(cross_entropy, parameters.get("C", 1))
+
+    def peer(package, solver):
+        chosen = {"solver": solver, **parameters}
+        return with_objective(f"{package}.{LOGISTIC}", objective, floats, chosen)
+
+    def intel(data):
+        try:
+            resolve_name(f"sklearnex.{LOGISTIC}")()
+        except TypeError:
+            raise UnavailableError("it needs scikit-learn 1.9 in FASTCLF_INTEL_PATH") from None
+        return peer("sklearnex", solver)(data)
+
+    peers = {"scikit-learn": peer("sklearn", "auto"), "sklearnex": intel}
+    if solver != "lbfgs":
+        peers[f"scikit-learn, {solver}"] = peer("sklearn", solver)
+    ours = with_objective(f"fastclf.{LOGISTIC}", objective, lambda rows: rows, parameters)
     return Race(f"Logistic, {name}", load, ours, peers, target)
 
 

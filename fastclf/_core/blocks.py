@@ -52,7 +52,7 @@ class Sparse(NamedTuple):
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, matrix: Any, distinct: bool) -> "Sparse":
+    def of(cls, matrix: Any, distinct: bool) -> Sparse:
         """If `distinct`, a cell that is stored twice is summed first."""
         starts = np.ascontiguousarray(matrix.indptr, np.int64)
         columns = _read_only(np.ascontiguousarray(matrix.indices, np.int32))
@@ -67,7 +67,7 @@ class Sparse(NamedTuple):
     def size(self) -> int:
         return int(self.parts[0][-1] - self.parts[0][0])
 
-    def rows(self, span: slice) -> "Sparse":
+    def rows(self, span: slice) -> Sparse:
         starts = self.parts[0][span.start : span.stop + 1]
         return Sparse((starts, *self.parts[1:]), (len(starts) - 1, self.shape[1]))
 
@@ -116,7 +116,7 @@ class Labelled(NamedTuple):
     weights: np.ndarray  # UNWEIGHTED for 1
     classes: int
 
-    def take(self, rows: Any) -> "Labelled":
+    def take(self, rows: Any) -> Labelled:
         weights = self.weights[rows] if len(self.weights) else UNWEIGHTED
         return Labelled(self.labels[rows], weights, self.classes)
 

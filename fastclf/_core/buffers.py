@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from fastclf.kernels.cpu import PATH
 
 CACHE_LINE = 64
 _FEWEST_ALIGNED = 128
-Room = TypeVar("Room")
 
 
-class Spares(Generic[Room]):
+class Spares[Room]:
     """Scratch memory that threads borrow, so that no more is made than is in use at once."""
 
     def __init__(self) -> None:

@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastclf._core.parameters import N_JOBS, VERBOSE, Rule
 from fastclf._core.workers import Workers
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Estimator(BaseEstimator):
@@ -61,7 +59,7 @@ class Estimator(BaseEstimator):
             self._derived = self._derive()
 
 
-def fits(method: Method) -> Method:
+def fits[Method: Callable[..., Any]](method: Method) -> Method:
     """Wrap a fitting method: check the parameters, and keep the old model if the fit fails.
 
     The method must rebind fitted attributes, not change them in place. `_derived` is rebuilt

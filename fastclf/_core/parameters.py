@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     description: str
     allows: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             f"{self.description} or {other.description}",
             lambda value: self.allows(value) or other.allows(value),
@@ -91,3 +91,4 @@ SPLITS = (
         ),
     )
 )
+UNSET = one_of("deprecated")  # scikit-learn's default for a parameter that it is retiring

@@ -88,7 +88,7 @@ class Rows:
         """For an inner estimator that was fitted without column names."""
         return _numeric(self.source, self.name)
 
-    def batches(self, size: int) -> Iterator[tuple[slice, "Rows"]]:
+    def batches(self, size: int) -> Iterator[tuple[slice, Rows]]:
         """Consecutive parts of at most `size` rows, which threads may read at once."""
         if _is_frame(self.source):
             size = min(size, max(1, _LAZY_FRAME_CELLS // self.shape[1]))
@@ -101,7 +101,7 @@ class Rows:
             yield span, Rows(_numeric(part, self.name), self.name, self.allow_nan, self.checked)
 
     def answer(
-        self, function: Callable[["Rows"], np.ndarray], extra_bytes: int, workers: Workers
+        self, function: Callable[[Rows], np.ndarray], extra_bytes: int, workers: Workers
     ) -> np.ndarray:
         """Join the answers to batches of bounded memory, where a row needs `extra_bytes` more."""
         answers = []

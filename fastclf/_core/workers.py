@@ -15,13 +15,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 INLINE_SECONDS = 4e-4  # below this, waking threads costs about what it saves
 _LINGERING_SECONDS = 0.01
@@ -49,7 +46,7 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Result, None, None]:
+def ahead[Result](jobs: Iterable[Callable[[], Result]], threads: int) -> Generator[Result]:
     """The jobs' results, in order. Threads work on the next few while the caller uses one."""
     pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
@@ -123,7 +120,7 @@ class Workers:
         """How many threads `map` gives a job of that length."""
         return 1 if seconds < INLINE_SECONDS or _inside_worker.get() else self.threads
 
-    def map(
+    def map[Task, Result](
         self, function: Callable[[Task], Result], tasks: Sequence[Task], seconds: float
     ) -> list[Result]:
         """The results of `function` on each task, in order.
@@ -169,7 +166,7 @@ class Workers:
             raise errors[0]
         return results
 
-    def map_rows(
+    def map_rows[Result](
         self, function: Callable[[slice], Result], count: int, row_bytes: int, passes: float = 1
     ) -> list[Result]:
         """`map` over pieces of rows that fit in cache, for work at about memory's speed."""

@@ -117,7 +117,7 @@ def _namesake(estimator: Any) -> Any:
     kind = type(estimator)
     try:
         peer = getattr(import_module(f"sklearn.{kind.__module__.split('.')[1]}"), kind.__name__)()
-    except (ImportError, AttributeError, IndexError):
+    except ImportError, AttributeError, IndexError:
         return None
     defaults = kind().get_params()
     chosen = {

@@ -52,7 +52,7 @@ class Model(CheckedState):
     @classmethod
     def of(
         cls, estimator: Any, classes: np.ndarray, schema: Schema, preparation: Preparation
-    ) -> "Model":
+    ) -> Model:
         model = cls(estimator, schema._asdict(), preparation._asdict())
         model.classes_, model.n_features_in_ = classes, schema.features
         model._derived = model._derive()
@@ -107,7 +107,7 @@ class Model(CheckedState):
         keep: Sequence[Column] = (),
         label: Column | None = None,
         labelled: bool = False,
-    ) -> Generator[Answers, None, None]:
+    ) -> Generator[Answers]:
         """For each piece of an open source. With `labelled`, every row must have its label."""
         if proba and not hasattr(self.estimator, "predict_proba"):
             advice = " Train it with -p probability=true." * hasattr(self.estimator, "probability")

@@ -27,7 +27,9 @@ def grid(header: Sequence[Any], rows: Sequence[Sequence[Any]], names: int = 1) -
         room = " " * (widths[at] - _width(cell))
         return cell + room if at < names else room + cell
 
-    return "\n".join("  ".join(map(padded, range(len(line)), line)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(padded, range(len(line)), line, strict=True)).rstrip() for line in lines
+    )
 
 
 def for_plot(labels: list[str]) -> tuple[list[str], dict[str, Any]]:

@@ -134,12 +134,9 @@ def _open_tar(path: Path) -> tarfile.TarFile:
 
 def _next_member(archive: tarfile.TarFile) -> tarfile.TarInfo | None:
     try:
-        member = archive.next()
+        return archive.next()
     except _FALSE_HEADER as error:
         raise tarfile.ReadError("a header is impossibly long") from error
-    if member and member.size < 0:  # older versions of tarfile would go round in circles
-        raise tarfile.ReadError(f"{member.name} has a negative size")
-    return member
 
 
 def _join(batches: list[Batch], flatten: bool, workers: Workers) -> tuple[np.ndarray, np.ndarray]:

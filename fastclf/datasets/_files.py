@@ -6,6 +6,7 @@ import re
 import tarfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 PathLike = str | os.PathLike[str]
 
 CHUNK_BYTES = 1 << 18
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zlib.error)
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zlib.error, zstd.ZstdError)
 
 
 class Dataset(NamedTuple):

@@ -92,7 +92,7 @@ def _filled(cells: pa.Array) -> pa.Array:
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         return cells.cast(kind)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None
 
 

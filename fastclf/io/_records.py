@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ from fastclf.io._cells import as_categories, as_labels, look_like_days
 from fastclf.io._schema import Schema
 from fastclf.io._source import Batch, Piece, Source, Wanted
 
-Result = TypeVar("Result")
 _MOST_READERS = 6  # each holds a piece in memory
 
 
@@ -31,7 +30,7 @@ class Records(NamedTuple):
     def length(self) -> int:
         return int(self.numbers.shape[0])
 
-    def take(self, rows: np.ndarray) -> "Records":
+    def take(self, rows: np.ndarray) -> Records:
         categories, texts, kept = (
             [c.take(rows) for c in group] for group in (self.categories, self.texts, self.kept)
         )
@@ -41,7 +40,7 @@ class Records(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, parts: list["Records"]) -> "Records":
+    def joined(cls, parts: list[Records]) -> Records:
         """It empties `parts`, so that dense rows are never held twice."""
         if len(parts) == 1:
             return parts.pop()
@@ -137,9 +136,9 @@ def _records(source: Source, batch: Batch, request: Request) -> Records:
     )
 
 
-def read_records(
+def read_records[Result](
     source: Source, request: Request, then: Callable[[Records], Result], workers: Workers, task: str
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """then(records) for each piece that has rows, in order. Threads read ahead of the caller."""
     schema = request.schema
     label = [schema.label] if request.labels != "none" and schema.label is not None else []

@@ -49,7 +49,7 @@ class Schema(NamedTuple):
     facts: dict[str, Any]
 
     @classmethod
-    def of(cls, source: Source, label: Column | None, choices: dict[str, Any]) -> "Schema":
+    def of(cls, source: Source, label: Column | None, choices: dict[str, Any]) -> Schema:
         """`choices` has the columns of "ignore", "text", "categorical" and "numeric"."""
         at = None if label is None else source.position(label)
         everything = {
@@ -167,7 +167,7 @@ class Schema(NamedTuple):
             return None, label
         return dict(zip(order, (j for j in range(source.width) if j != label), strict=True)), label
 
-    def within(self, source: Source, label: Column | None = None) -> "Schema":
+    def within(self, source: Source, label: Column | None = None) -> Schema:
         """The same columns in another file: by name if both have names, and else by position."""
         shape, given = self.facts.get("shape"), source.facts.get("shape")
         if shape and given and [n for n in shape if n > 1] != [n for n in given if n > 1]:

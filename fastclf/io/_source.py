@@ -110,7 +110,7 @@ class Source:
         """Libraries raise many kinds of error on a damaged file. Give them the file's name."""
         try:
             yield
-        except (DataError, ImportError, MemoryError):
+        except DataError, ImportError, MemoryError:
             raise
         except UnicodeError as error:
             problem = (

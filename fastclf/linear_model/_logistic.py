@@ -8,10 +8,20 @@ import scipy.sparse as sp
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
-from fastclf._core.callbacks import FitReport
+from fastclf._core.callbacks import FitReport, hook_metadata
 from fastclf._core.class_weights import CLASS_WEIGHT, weigh_labels
 from fastclf._core.estimator import Estimator, fits
-from fastclf._core.parameters import BOOLEAN, NONE, POSITIVE, SEED, Rule, integer, number, one_of
+from fastclf._core.parameters import (
+    BOOLEAN,
+    NONE,
+    POSITIVE,
+    SEED,
+    UNSET,
+    Rule,
+    integer,
+    number,
+    one_of,
+)
 from fastclf._core.rows import training_rows
 from fastclf._core.targets import check_labels, check_weights
 from fastclf._engines.scoring import posteriors
@@ -20,17 +30,20 @@ from fastclf._linear_classifier import LinearClassifier
 from fastclf.kernels.losses import SIGMOID, SOFTMAX, Loss
 
 _L1_RATIOS = {"l1": 1.0, "l2": 0.0}
+_NEWTON = "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"
 
 
 class LogisticRegression(CallbackSupportMixin, LinearClassifier):
-    """Minimises C times the summed cross-entropy, plus a penalty on the weights.
+    """Minimises the summed cross-entropy, plus alpha times a penalty on the weights.
 
     Parameters
     ----------
     penalty : "l1", "l2", "elasticnet" or None
-        scikit-learn's older way to choose the penalty. By default `l1_ratio` and `C` do.
+        scikit-learn's older way to choose the penalty. By default `l1_ratio` and `alpha` do.
+    alpha : float
+        The weight of the penalty. 0 means none.
     C : float
-        The weight of the loss. Infinity means no penalty.
+        1 / alpha, the older way to give it. Set one of the two.
     l1_ratio : float
         The penalty is l1_ratio * |w| + (1 - l1_ratio) * w**2 / 2, summed over the weights.
     dual, solver, random_state
@@ -60,16 +73,17 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = {
         **Estimator._rules,
-        "penalty": one_of("l1", "l2", "elasticnet", "deprecated") | NONE,
-        "C": number(0, ends="(]"),
+        "penalty": one_of("l1", "l2", "elasticnet") | NONE | UNSET,
+        "alpha": number(0),
+        "C": number(0, ends="(]") | UNSET,
         "l1_ratio": number(0, 1, "[]") | NONE,
-        "dual": BOOLEAN,
+        "dual": BOOLEAN | UNSET,
         "tol": number(0),
         "fit_intercept": BOOLEAN,
-        "intercept_scaling": POSITIVE,
+        "intercept_scaling": POSITIVE | UNSET,
         "class_weight": CLASS_WEIGHT,
         "random_state": SEED,
-        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "solver": one_of("auto", "lbfgs", "liblinear", *_NEWTON, "sag", "saga"),
         "max_iter": integer(0),
         "warm_start": BOOLEAN,
     }
@@ -78,7 +92,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | str = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -86,13 +101,14 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         intercept_scaling: float = 1,
         class_weight: Any = None,
         random_state: Any = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 2000,
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -107,6 +123,16 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    def _strength(self) -> float:
+        if self.C in ("deprecated", 1):
+            return float(self.alpha)
+        if self.alpha != 1:
+            raise ValueError(
+                "You must set either 'alpha' or the deprecated 'C', but not both. "
+                f"Got alpha={self.alpha} and C={self.C}, which stands for 1 / alpha."
+            )
+        return 1 / float(self.C)
+
     def _penalty(self, total_weight: float) -> Penalty:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
@@ -118,11 +144,12 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             else:
                 both = f"penalty={self.penalty} with l1_ratio={self.l1_ratio}"
                 warnings.warn(f"Inconsistent values: {both}. The penalty holds.", stacklevel=5)
-        if self.penalty is None and self.C != 1:
+        strength = self._strength()
+        if self.penalty is None and strength != 1:
             warnings.warn(
                 "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5
             )
-        strength = 0.0 if self.penalty is None else min(1 / float(self.C) / total_weight, 1e300)
+        strength = 0.0 if self.penalty is None else min(strength / total_weight, 1e300)
         return Penalty(strength * (1 - ratio), strength * ratio)
 
     def _start(self, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray] | None:
@@ -138,8 +165,12 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
 
     @fits
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row's weight multiplies its loss. A row of weight 0 is the same as an absent one."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """A row's weight multiplies its loss. A row of weight 0 is the same as an absent one.
+
+        With scikit-learn's metadata routing, `params` go to the callbacks that request them.
+        """
+        metadata = hook_metadata(self, sample_weight, params)
         given, workers = training_rows(self, X), self._workers()
         labels = weigh_labels(
             check_labels(y, given), check_weights(sample_weight, given), self.class_weight
@@ -154,7 +185,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         report = None
         if hasattr(self, "_skl_callbacks"):  # they get copies of the model, which must be whole
             self.coef_, self.intercept_ = np.zeros((outputs, rows.shape[1])), np.zeros(outputs)
-            report = FitReport(self, X, y, sample_weight, goal[1])
+            report = FitReport(self, X, y, metadata, goal[1])
         watcher: Any = report and (lambda w, b: report.reach({"coef_": w, "intercept_": b}))
         found = fit_linear(
             rows, loss, penalty, bool(self.fit_intercept), goal, start, workers, watcher
@@ -167,8 +198,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             cure = "Raise max_iter" if found.iterations >= self.max_iter else "Raise tol"
             warnings.warn(
                 f"lbfgs failed to converge after {found.iterations} iterations "
-                f"(max_iter={self.max_iter}). {cure}, or lower C if the classes can nearly be "
-                "separated.",
+                f"(max_iter={self.max_iter}). {cure}, or raise alpha (lower C) if the classes can "
+                "nearly be separated.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

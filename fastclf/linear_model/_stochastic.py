@@ -43,7 +43,7 @@ _SHARED_RULES = {
 }
 
 
-def _has_probabilities(model: "SGDClassifier") -> bool:
+def _has_probabilities(model: SGDClassifier) -> bool:
     if model.loss not in ("log_loss", "squared_sigmoid", "modified_huber"):
         raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
     return True

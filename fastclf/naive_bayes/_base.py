@@ -1,6 +1,6 @@
 """What the Bayes classifiers share: predicting from log joints, and fitting from sums that add."""
 
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
@@ -20,8 +20,6 @@ from fastclf._core.targets import (
 from fastclf._core.workers import Workers
 from fastclf._engines import scoring
 from fastclf._engines.tables.table import Table, query_table, training_table
-
-Statistics = TypeVar("Statistics")
 
 
 class BayesClassifier(ClassifierMixin, CheckedState):
@@ -96,7 +94,7 @@ class TableClassifier(BayesClassifier):
         return Table(X, self._names)
 
 
-class Additive(BayesClassifier, Generic[Statistics]):
+class Additive[Statistics](BayesClassifier):
     """A model made from statistics that add up over rows, so chunks and merges equal one fit."""
 
     def _gather(self, source: Any, known: Labelled, workers: Workers, more: bool) -> Statistics:

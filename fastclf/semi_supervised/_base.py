@@ -34,7 +34,7 @@ def _unmarked(y: Any, marker: Any) -> tuple[Any, np.ndarray]:
             "Input y contains NaN. If that marks the rows without a label, pass unlabelled=None."
         )
     if is_missing(marker):
-        is_marked = np.vectorize(is_missing, [bool])(labels)
+        is_marked = np.reshape([*map(is_missing, labels.flat)], labels.shape).astype(bool)
     elif labels.dtype.kind == "O":
         is_marked = np.vectorize(lambda label: not is_missing(label) and label == marker, [bool])(
             labels

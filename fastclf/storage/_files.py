@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 return _read(archive, os.fstat(file.fileno()).st_size)
         except _NewerFormatError as error:
             raise ModelFileError(f"{path} {error}") from None
-        except (MemoryError, ImportError):
+        except MemoryError, ImportError:
             raise
         except Exception as error:  # whatever a value of the wrong kind has led to
             cause = error if isinstance(error, ValueError | zipfile.BadZipFile) else repr(error)

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastclf._core.class_weights import CLASS_WEIGHT, WeighedLabels, weigh_labels
 from fastclf._core.estimator import fits
-from fastclf._core.parameters import BOOLEAN, SEED, Rule, one_of
+from fastclf._core.parameters import BOOLEAN, SEED, UNSET, Rule, one_of
 from fastclf._core.rows import Rows
 from fastclf._core.state import ANY_KIND
 from fastclf._core.targets import check_labels
@@ -28,8 +28,8 @@ from fastclf.svm._voting import class_scores, probabilities, winners
 _SMALLEST_ODDS = 1e-14  # log odds below this round to a probability of exactly one half
 
 
-def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
+def _has_probabilities(model: SVC) -> bool:
+    if not model._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -89,7 +89,7 @@ class SVC(ClassifierMixin, KernelMachine):
 
     _rules: ClassVar[dict[str, Rule]] = {
         **KernelMachine._rules,
-        "probability": BOOLEAN,
+        "probability": BOOLEAN | UNSET,
         "class_weight": CLASS_WEIGHT,
         "decision_function_shape": one_of("ovr", "ovo"),
         "break_ties": BOOLEAN,
@@ -133,6 +133,10 @@ class SVC(ClassifierMixin, KernelMachine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @property
+    def _calibrates(self) -> bool:
+        return bool(self.probability) and self.probability != "deprecated"
+
     @fits
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row's weight multiplies its C. A row of weight 0 is the same as an absent one."""
@@ -160,24 +164,24 @@ class SVC(ClassifierMixin, KernelMachine):
         weights, folds = np.zeros(len(gram)), np.zeros(len(gram), np.int8)
         weights[training.members] = labels.weights
         costs = np.where(weights > 0, C, 0) * weights
-        if self.probability:
+        if self._calibrates:
             folds[training.members[order]] = deal_folds(
                 counts, check_random_state(self.random_state)
             )
         coef, pairs = np.zeros((len(counts) - 1, len(gram))), len(counts) * (len(counts) - 1) // 2
         intercepts, steps = np.empty(pairs), np.empty(pairs, np.int64)
-        sigmoids = np.empty((2, pairs if self.probability else 0))
+        sigmoids = np.empty((2, pairs if self._calibrates else 0))
 
         def solve(solver: Solver, duels: Duels) -> None:
             problems = duels.problems(costs)
             solution = solver.solve(problems)
             coef[duels.rivals, duels.members] = solution.coef
             intercepts[duels.pairs], steps[duels.pairs] = solution.intercepts, solution.steps
-            if self.probability:
+            if self._calibrates:
                 own = folds[duels.members], weights[duels.members] / weights.max()
                 sigmoids[:, duels.pairs] = calibrate(solver, problems, solution, *own)
 
-        with training.workers.progress(tournament.ticks(1 + self.probability), "fitting", "tick"):
+        with training.workers.progress(tournament.ticks(1 + self._calibrates), "fitting", "tick"):
             tournament.play(solve, training.workers)
         support = order[np.logical_or.reduce(coef != 0)[training.members[order]]]
         self._n_support = np.bincount(labels.codes[support], minlength=len(counts)).astype(np.int32)
@@ -185,7 +189,7 @@ class SVC(ClassifierMixin, KernelMachine):
         self.probA_, self.probB_ = sigmoids
         found = Found(support, coef[:, training.members[support]], intercepts, centre)
         self._keep(training, function, found)
-        self._report(tournament.worst_gap, steps.max())
+        self._report(tournament.worst_gap, int(steps.max()))
 
     @property
     def _sign(self) -> int:  # type: ignore[override]
@@ -215,7 +219,7 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def _is_calibrated(self) -> bool:
         self._check_fitted()
-        return bool(self.probability) and len(self.probA_) > 0
+        return self._calibrates and len(self.probA_) > 0
 
     def _scores(self, margins: np.ndarray, workers: Workers) -> np.ndarray:
         if not self._is_calibrated():

@@ -33,8 +33,11 @@ SKLEARN_CLASSES = [KMeans]
 SKLEARN_MODULES = ["sklearn.cluster.tests.test_k_means"]
 _PRIVATE = "uses a private attribute"
 SKLEARN_OTHERS = ["*MiniBatchKMeans*", "test_minibatch*"]
+SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_FAILURES = {
     "test_kmeans_init_auto_with_initial_centroids[KMeans-*": _PRIVATE,
+    "test_kmeans_tol_scaled_by_mean_feature_variance[*": _PRIVATE,
+    "test_kmeans_blas_limited_in_openmp_loop": "patches a private function",
     "test_n_init_auto[KMeans-*": _PRIVATE,
     "test_sample_weight_init[*": _PRIVATE,
     "test_sample_weight_zero[*": _PRIVATE,

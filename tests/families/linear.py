@@ -30,7 +30,7 @@ SKLEARN_MODULES = [
 ]
 SKLEARN_OTHERS = ["*Regressor*", "*OneClass*", "*oneclass*", "test_ridge_regression*"]
 SKLEARN_OTHERS += ["test_ridge_gcv*", "test_ridge_loo*", "test_solver_consistency*"]
-# Most of the cases below run once for each of scikit-learn's six solvers, to tell them apart.
+# Most of the cases below run once for each of scikit-learn's solvers, to tell them apart.
 SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_UNSTEADY = [
     "test_LogisticRegressionCV_GridSearchCV_elastic_net[*",
@@ -47,6 +47,7 @@ _REASONS = {
         "test_liblinear_with_large_values",
         "test_logistic_regression_callback_support_warning",
         "test_newton_cholesky_fallback_to_lbfgs",
+        "test_tags[estimator0]",
     ],
     "deliberate: the ConvergenceWarning has the same words for every solver": [
         f"test_max_iter[*-{solver}-*"
@@ -55,20 +56,18 @@ _REASONS = {
     "deliberate: steps have a memory, so two fits of one step are not one of two": [
         "test_warm_start_newton_solver[*",
     ],
-    "expects the very digits at which LogisticRegressionCV stops short of the optimum": [
-        "test_logistic_cv[*",
-        "test_logistic_cv_multinomial_score[neg_log_loss-*",
-    ],
+    "hands our n_jobs to a private function": ["test_logistic_cv_multinomial_score[*"],
     "compares fits more finely than their tol or rounding allows": SKLEARN_UNSTEADY,
-    "deliberate: n_jobs has an effect": ["test_logisticregression_warns_with_n_jobs"],
     "deliberate: not deprecated here": [
-        "test_l1_ratio_None_deprecated",
-        "test_penalty_deprecated[LogisticRegression]",
-        "test_power_t_limits[*",
+        "test_C_deprecated",
+        "test_dual_deprecated[*",
+        "test_intercept_scaling_deprecated[*",
+        "test_liblinear_deprecated[LogisticRegression]",
     ],
     "uses a private or undocumented name": [
         "test_logreg_predict_proba_multinomial[*",
         "test_plain_has_no_average_attr[*",
+        "test_ridge_array_api_support_tag[RidgeClassifier]",
         "test_sgd_predict_proba_method_access[*",
         "test_validation_mask_correctly_subsets",
     ],

@@ -214,7 +214,9 @@ def test_evaluate(table, trained, command):
         facts["confusion"]
         == metrics.confusion_matrix(table.kind, found, labels=facts["labels"]).tolist()
     )
-    tulips = metrics.precision_recall_fscore_support(table.kind, found, labels=["tulip"])
+    tulips = metrics.precision_recall_fscore_support(
+        table.kind, found, labels=["tulip"], average=None
+    )
     assert [*facts["classes"]["tulip"].values()] == [tulips[0], tulips[1], tulips[3]]
     assert Path("c.png").read_bytes().startswith(b"\x89PNG")
     assert command("evaluate m t.csv").stdout.startswith("accuracy 0.")

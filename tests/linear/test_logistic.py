@@ -144,6 +144,20 @@ def test_threads_change_no_bit(form, monkeypatch):
     assert_array_equal(LogisticRegression().fit(form(X), y).coef_, alone.coef_)
 
 
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (1, 1), (0, np.inf)])
+def test_alpha_is_the_inverse_of_C(alpha, C):
+    X, y = blobs()
+    expected = LogisticRegression(C=C).fit(X, y).coef_
+    assert_allclose(LogisticRegression(alpha=alpha).fit(X, y).coef_, expected)
+    parameters = theirs.LogisticRegression(alpha=alpha, max_iter=2000).get_params()
+    assert_allclose(LogisticRegression(**parameters).fit(X, y).coef_, expected)
+
+
+def test_alpha_beside_C_is_refused():
+    with pytest.raises(ValueError, match="alpha=2 and C=3"):
+        LogisticRegression(alpha=2, C=3).fit(*blobs())
+
+
 def test_a_callback_sees_each_step_and_can_end_the_fit():
     class Impatient(FitCallback):
         scores = ()

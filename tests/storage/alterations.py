@@ -98,7 +98,7 @@ def alterations(path):
             with warnings.catch_warnings(action="ignore"):
                 try:
                     np.save(content := io.BytesIO(), change(array))
-                except (ValueError, TypeError, IndexError, OverflowError):
+                except ValueError, TypeError, IndexError, OverflowError:
                     continue  # the change does not apply to such an array
             yield (
                 f"array {position}: {name}",

@@ -30,7 +30,7 @@ class Problems(NamedTuple):
     def span(self, p: int) -> slice:
         return slice(self.starts[p], self.starts[p + 1])
 
-    def only(self, variables: np.ndarray) -> "Problems":
+    def only(self, variables: np.ndarray) -> Problems:
         """One problem on some of the variables, whose rows are numbered anew."""
         targets, lower, upper = (values[variables] for values in self[2:5])
         return single(targets, lower, upper, self.epsilon)
@@ -43,7 +43,7 @@ class Problems(NamedTuple):
         """Each problem's value, for each of its variables."""
         return np.repeat(values, np.diff(self.starts))
 
-    def copies(self, costs: np.ndarray) -> "Problems":
+    def copies(self, costs: np.ndarray) -> Problems:
         """The classification problems once for each row of costs[copy, variable]."""
         count, length = costs.shape
         starts = (self.starts[:-1] + length * np.arange(count)[:, None]).ravel()
@@ -75,16 +75,16 @@ class Solution(NamedTuple):
     steps: np.ndarray
 
     @classmethod
-    def at(cls, problems: Problems, coef: np.ndarray, residual: np.ndarray) -> "Solution":
+    def at(cls, problems: Problems, coef: np.ndarray, residual: np.ndarray) -> Solution:
         count = len(problems.starts) - 1
         gaps, intercepts = np.zeros((2, count))
         return cls(coef, residual, coef.copy(), gaps, intercepts, np.zeros(count, np.int64))
 
     @classmethod
-    def cold(cls, problems: Problems) -> "Solution":
+    def cold(cls, problems: Problems) -> Solution:
         return cls.at(problems, np.zeros(len(problems.rows)), problems.targets.copy())
 
-    def warm(self, problems: Problems) -> "Solution":
+    def warm(self, problems: Problems) -> Solution:
         """A start for problems with other bounds, or for `copies` of the solved ones."""
         count = len(problems.rows) // len(self.coef)
         start = Solution.at(problems, np.tile(self.coef, count), np.tile(self.residual, count))

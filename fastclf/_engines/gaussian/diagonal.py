@@ -55,7 +55,7 @@ class DiagonalNormals:
         return self._model[:, : self.shape[0], : self.shape[1]]
 
     @cached_property
-    def _expanded(self) -> "_Expanded":
+    def _expanded(self) -> _Expanded:
         return _Expanded(*self.planes)
 
     def terms(self, row: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ class Summary(NamedTuple):
     means: np.ndarray  # (class, column); the overall mean where a class has no value
 
     @classmethod
-    def of(cls, moments: np.ndarray, names: Any) -> "Summary":
+    def of(cls, moments: np.ndarray, names: Any) -> Summary:
         pooled = np.zeros((3, 1, moments.shape[2]))
         kernels.pool_moments(for_kernels(moments, np.float64), pooled)
         if not np.isfinite(pooled).all():

@@ -57,7 +57,7 @@ class Scatter(NamedTuple):
         moments: np.ndarray,
         shared: bool,
         workers: Workers,
-    ) -> "Scatter":
+    ) -> Scatter:
         """`moments` are those of the same rows."""
         width, groups = source.shape[1], 1 if shared else known.classes
         has_gaps = source.dtype.kind == "f" and bool(np.isnan(source.min(initial=0)))
@@ -77,14 +77,14 @@ class Scatter(NamedTuple):
                 products[0 if shared else label] += _squares(gaps, workers)
         return cls(products, pairs)
 
-    def spread(self, places: np.ndarray, classes: int, shared: bool) -> "Scatter":
+    def spread(self, places: np.ndarray, classes: int, shared: bool) -> Scatter:
         """The same sums, with class c as places[c] of `classes`."""
         products = self.products if shared else spread(self.products, 0, places, classes)
         return Scatter(
             products, None if self.pairs is None else spread(self.pairs, 1, places, classes)
         )
 
-    def about(self, moments: np.ndarray, means: np.ndarray, with_pairs: bool) -> "Scatter":
+    def about(self, moments: np.ndarray, means: np.ndarray, with_pairs: bool) -> Scatter:
         """The sums about other means, from those about moments[1]."""
         products, pairs = self.products.copy(), self.pairs
         if with_pairs:

@@ -1,7 +1,7 @@
 """Passes of soft clustering over dense rows, a staged block at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from fastclf._core.workers import Workers, spans
 from fastclf.kernels.class_scores import STRIP
 from fastclf.kernels.mixtures import stage
 
-Result = TypeVar("Result")
 _BLOCK_CELLS = 1 << 15
 _LONGEST_KEPT, _KEPT_BYTES = 256, 1 << 26
 _STRIPE_SECONDS, _MOST_STRIPES, _STRIPES_BYTES = 5e-4, 32, 1 << 28
@@ -59,7 +58,7 @@ class Staging:
     def row_seconds(self) -> float:
         return 1e-8 + self.components * 5e-9 + self.columns * (3e-10 + self.components * 8e-11)
 
-    def map(
+    def map[Result](
         self,
         function: Callable[[Iterator[tuple[slice, np.ndarray, np.ndarray]], Room], Result],
         row_seconds: float,

@@ -22,9 +22,7 @@ class Statistics(NamedTuple):
     known: Labelled | None = None  # of `rows`
 
     @classmethod
-    def of(
-        cls, kind: str, rows: Rows, known: Labelled, names: Any, workers: Workers
-    ) -> "Statistics":
+    def of(cls, kind: str, rows: Rows, known: Labelled, names: Any, workers: Workers) -> Statistics:
         def of_part(source: np.ndarray, part: Labelled) -> Statistics:
             found = cls(kind, class_moments(source, part, names, workers))
             if kind == "diagonal":
@@ -51,7 +49,7 @@ class Statistics(NamedTuple):
         assert self.known is not None
         return Scatter.of(self.rows, self.known, self.moments, self.kind == "shared", Workers(1))
 
-    def plus(self, other: "Statistics") -> "Statistics":
+    def plus(self, other: Statistics) -> Statistics:
         if self.kind != other.kind:
             raise ValueError(
                 f"A {self.kind} covariance cannot go on as a {other.kind} one: fit anew."
@@ -66,7 +64,7 @@ class Statistics(NamedTuple):
         parts = [(part._as_scatter(), part.moments) for part in (self, other)]
         return total._replace(scatter=merged_scatter(parts, total.moments[1]))
 
-    def spread(self, places: np.ndarray, classes: int) -> "Statistics":
+    def spread(self, places: np.ndarray, classes: int) -> Statistics:
         """The same, with class c as places[c] of `classes`."""
         return self._replace(
             moments=spread(self.moments, 1, places, classes),

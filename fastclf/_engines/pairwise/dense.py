@@ -176,7 +176,7 @@ class DenseIndex(Index):
         ladder = [rung for rung in ladder if rung not in request.skipped]
         self._climb(request._replace(queries=queries), ladder)
 
-    def _climb(self, request: Request, ladder: list[Callable[["_Block"], Any]]) -> None:
+    def _climb(self, request: Request, ladder: list[Callable[[_Block], Any]]) -> None:
         block, count = _Block(self, request), len(request.queries)
         # A tile works on a whole panel of queries, however few there are.
         too_few = count * (self.width + 128) < self.width * self.block_multiple // 4

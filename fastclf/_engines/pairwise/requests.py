@@ -32,7 +32,7 @@ class Request(NamedTuple):
         """The most rows that a query is expected to find."""
         return self.k or int(self.best.rows.shape[1])
 
-    def redo(self, chosen: np.ndarray, answer: Callable[["Request"], Any]) -> None:
+    def redo(self, chosen: np.ndarray, answer: Callable[[Request], Any]) -> None:
         """Answer the chosen queries afresh."""
         groups = self.groups
         if len(groups.of_row):
@@ -81,7 +81,7 @@ class Index:
     def block_rows_for(self, k: int) -> int:
         return self.block_rows
 
-    def narrowed(self, k: int, n_queries: int, groups: Groups, workers: Workers) -> "Index":
+    def narrowed(self, k: int, n_queries: int, groups: Groups, workers: Workers) -> Index:
         """An index of fewer rows, if there is one that finds the same k nearest."""
         return self
 

@@ -54,6 +54,7 @@ def find_cuts(values: np.ndarray, weights: np.ndarray, bins: tuple[int, int]) ->
 
 def _histogram(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values that are known and have weight, and their weights."""
+    totals: np.ndarray
     if len(weights):
         distinct, codes = np.unique(values, return_inverse=True)
         totals = np.bincount(codes, weights)
@@ -131,7 +132,7 @@ class Sample(NamedTuple):
     names: list[Any]  # of the numbers
 
     @classmethod
-    def of(cls, table: Table, is_categorical: np.ndarray, workers: Workers) -> "Sample":
+    def of(cls, table: Table, is_categorical: np.ndarray, workers: Workers) -> Sample:
         numeric = np.flatnonzero(~is_categorical)
         numbers = table.numbers(numeric)
         small = direct_codes(numbers, workers) if len(numeric) else None

@@ -43,12 +43,12 @@ class Frequencies(NamedTuple):
         return naive_layout(sizes_of(self.categories))
 
     @classmethod
-    def of(cls, coded: Coded, known: Labelled, budget: Budget, workers: Workers) -> "Frequencies":
+    def of(cls, coded: Coded, known: Labelled, budget: Budget, workers: Workers) -> Frequencies:
         layout = naive_layout(sizes_of(coded.categories))
         budget.check(int(layout.starts[-1]), layout.sizes)
         return cls(coded.categories, count(coded.codes, known, layout, workers))
 
-    def seen(self) -> "Frequencies":
+    def seen(self) -> Frequencies:
         """Without the categories that have no weight."""
         starts = self.layout.starts
         kept = self.counts @ np.ones(self.counts.shape[1]) > 0
@@ -59,7 +59,7 @@ class Frequencies(NamedTuple):
         categories = [values[kept[start : start + len(values)]] for values, start in bounds]
         return Frequencies(categories, self.counts[kept])
 
-    def among(self, columns: np.ndarray, width: int) -> "Frequencies":
+    def among(self, columns: np.ndarray, width: int) -> Frequencies:
         """As those columns of a wider table, whose others have no categories."""
         if len(columns) == width:
             return self
@@ -72,7 +72,7 @@ class Frequencies(NamedTuple):
         counts[is_placed.repeat(sizes + 1)] = self.counts
         return Frequencies(categories, counts)
 
-    def over(self, categories: list[np.ndarray], budget: Budget) -> "Frequencies":
+    def over(self, categories: list[np.ndarray], budget: Budget) -> Frequencies:
         """The same counts, with room for more categories."""
         layout = naive_layout(sizes_of(categories))
         if len(self.counts) == layout.starts[-1]:
@@ -86,13 +86,13 @@ class Frequencies(NamedTuple):
         counts[np.concatenate(slots)] = self.counts
         return Frequencies(categories, counts)
 
-    def plus(self, other: "Frequencies", budget: Budget) -> "Frequencies":
+    def plus(self, other: Frequencies, budget: Budget) -> Frequencies:
         pairs = zip(self.categories, other.categories, strict=True)
         categories = [_union(ours, theirs) for ours, theirs in pairs]
         counts = self.over(categories, budget).counts + other.over(categories, budget).counts
         return Frequencies(categories, counts)
 
-    def as_codes(self, least: list[int], budget: Budget) -> "Frequencies":
+    def as_codes(self, least: list[int], budget: Budget) -> Frequencies:
         """Give a column of codes all of range(max(highest + 1, least)), as scikit-learn does."""
         sizes = [
             max(int(values[-1]) + 1 if len(values) else 0, size) if _are_codes(values) else -1

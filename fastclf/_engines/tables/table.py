@@ -63,7 +63,7 @@ class Table:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def batches(self) -> Iterator["Table"]:
+    def batches(self) -> Iterator[Table]:
         size = max(1, _BATCH_CELLS // self.shape[1])
         if size >= len(self):
             yield self
@@ -85,8 +85,10 @@ class Table:
         names = [column_name(self.names, j) for j in range(self.shape[1])]
         if self._library and self.array is None:
             split, wrap = _COLUMNS[self._library]
-            return [*map(wrap, names, split(self.source))]
-        return [*map(Column, names, (self.source if self.array is None else self.array).T)]
+            return [*map(wrap, names, split(self.source), strict=True)]
+        return [
+            *map(Column, names, (self.source if self.array is None else self.array).T, strict=True)
+        ]
 
     def names_of(self, columns: np.ndarray) -> list[Any]:
         return [j if self.names is None else self.names[j] for j in columns.tolist()]

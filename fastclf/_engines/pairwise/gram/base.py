@@ -70,7 +70,7 @@ class Gram:
 
     dtype: np.dtype[Any] = np.dtype(np.float64)
     noise = 0.0  # the typical error of a float32 value
-    exact: "Gram"  # the float64 twin of a float32 Gram
+    exact: Gram  # the float64 twin of a float32 Gram
     columns_at_once = 2048
 
     def __init__(self, formula: Formula, terms: np.ndarray, seconds: float) -> None:

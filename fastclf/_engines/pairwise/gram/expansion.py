@@ -50,7 +50,7 @@ class Mixture(NamedTuple):
     outputs: int
 
     @classmethod
-    def dense(cls, coef: np.ndarray) -> "Mixture":
+    def dense(cls, coef: np.ndarray) -> Mixture:
         """Every centre adds to every output: `coef` is (output, centre)."""
         outputs, count = coef.shape
         return cls(coef, np.array([0, count]), np.arange(outputs, dtype=np.int32)[None], outputs)
