@@ -48,18 +48,16 @@ CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "error": ERRO
 cdef class Memory:
     """Uninitialised blocks, aligned to cache lines, that are freed together."""
 
-    cdef void* blocks[12]
-    cdef int count
+    cdef list blocks
+
+    def __cinit__(self):
+        self.blocks = []
 
     cdef void* take(self, size_t size) except NULL:
-        cdef void* block = allocate(size + 64)
-        self.blocks[self.count] = block
-        self.count += 1
-        return <void*>(<size_t>block + 63 & ~<size_t>63)
-
-    def __dealloc__(self):
-        for i in range(self.count):
-            free(self.blocks[i])
+        # NumPy asks for huge pages, without which scattered reads wait for the page tables.
+        cdef uint8_t[::1] block = np.empty(size + 64, np.uint8)
+        self.blocks.append(block)
+        return <void*>(<size_t>&block[0] + 63 & ~<size_t>63)
 
 
 cdef class Workspace(Memory):

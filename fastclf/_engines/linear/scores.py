@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastclf._core.blocks import block
+from fastclf._core.blocks import Sparse
 from fastclf._core.rows import Rows
 from fastclf._core.sparse import csr_parts, for_kernels
 from fastclf._core.workers import Workers, spans
-from fastclf._engines.linear.products import Linear, row_seconds
+from fastclf._engines.linear.products import Linear, piece_of, row_seconds
 from fastclf.kernels.class_sums import UNCHECKED
 from fastclf.kernels.lines import dot_rows
 from fastclf.kernels.postings import Lines
@@ -18,6 +18,8 @@ from fastclf.kernels.postings import Lines
 _LEAST_TILED = 48  # rows; fewer do not pay for packing the weights
 _LEAST_TILED_CELLS = 1 << 14
 _PIECE_CELLS = 1 << 17
+# Sparse rows take all outputs at once if each weight is used often enough to pay for turning them.
+_LEAST_OUTPUTS, _LEAST_USES = 3, 4
 
 Finish = Callable[[np.ndarray], np.ndarray]
 
@@ -45,29 +47,34 @@ def linear_answers(
         scores = batch.read_unsorted().astype(np.float64, copy=False) @ coef.T
         scores = scores.toarray() if sp.issparse(scores) else scores
     elif batch.is_sparse:
-        scores = _by_dots(batch.read_unsorted(), for_kernels(coef, np.float64), workers)
+        rows = batch.read_unsorted()
+        if len(coef) >= _LEAST_OUTPUTS and rows.nnz >= _LEAST_USES * width:
+            return _by_tiles(batch, Sparse.of(rows, False), Linear(coef.T, bias), finish, workers)
+        scores = _by_dots(rows, for_kernels(coef, np.float64), workers)
     elif count < _LEAST_TILED or count * width <= _LEAST_TILED_CELLS:
         scores = batch.read() @ for_kernels(coef, np.float64).T
     else:
-        return _by_tiles(batch, Linear(coef.T, bias), finish, workers)
+        return _by_tiles(batch, batch.source, Linear(coef.T, bias), finish, workers)
     return finish(np.add(scores, bias, order="C", dtype=np.float64))
 
 
-def _by_tiles(batch: Rows, linear: Linear, finish: Finish, workers: Workers) -> np.ndarray:
-    """Each piece of dense rows is scored, checked and decided on while it is in cache."""
-    rows, (width, classes) = batch.source, linear.table.shape
+def _by_tiles(
+    batch: Rows, rows: Any, linear: Linear, finish: Finish, workers: Workers
+) -> np.ndarray:
+    """Each piece of the batch's rows is scored, checked and decided on while it is in cache."""
+    count, (width, classes) = len(batch), linear.table.shape
     like = finish(np.zeros((1, classes)))
-    out = np.empty((len(rows), *like.shape[1:]), like.dtype)
+    out = np.empty((count, *like.shape[1:]), like.dtype)
 
     def answer(span: slice) -> None:
-        scores, _ = linear(block(rows, span), (UNCHECKED, 0.0))
+        scores, _ = linear(piece_of(rows, span), (UNCHECKED, 0.0))
         if not np.isfinite(scores[:, 0]).all():  # a bad value spoils every score of its row
             batch.read(span)
         out[span] = finish(scores)
 
-    seconds = len(rows) * row_seconds(rows, classes)
-    size = max(_LEAST_TILED, _PIECE_CELLS // (min(width, 1024) + classes))
-    workers.map(answer, spans(len(rows), size), seconds * (size < len(rows)))
+    seconds = count * row_seconds(rows, classes)
+    size = max(_LEAST_TILED, _PIECE_CELLS // (min(rows.size // count, 1024) + classes))
+    workers.map(answer, spans(count, size), seconds * (size < count))
     return out
 
 
