@@ -141,10 +141,11 @@ def unlabelled(seeds, docs):
 @click.option(
     "--save", type=FILE, help="Keep the times as JSON. The peers' that are there are reused."
 )
+@click.option("--rounds", default=2, show_default=True, help="Each library keeps its best round.")
 @_DOCS
-def sweep(pattern, worst, save, docs):
+def sweep(pattern, worst, save, rounds, docs):
     """Time every estimator and method on many kinds of data, and list the worst ratios."""
-    _publish("sweep", sweeps.table(pattern, worst, save), docs)
+    _publish("sweep", sweeps.table(pattern, worst, save, rounds), docs)
 
 
 @main.command()

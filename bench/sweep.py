@@ -136,11 +136,14 @@ def _remarks(times):
             yield f"{cell.replace(' |', ',')}: {ours[cell]:.1%} against {value:.1%}."
 
 
-def table(pattern, worst, save):
+def table(pattern, worst, save, rounds):
     times = json.loads(save.read_text()) if save and save.exists() else {}
-    for library in (OURS, *PEERS):
-        if library == OURS or not any(re.search(pattern, cell) for cell in times.get(library, ())):
-            times[library] = times.get(library, {}) | _times(library, pattern)
+    known = [peer for peer in PEERS if any(re.search(pattern, c) for c in times.get(peer, ()))]
+    best = {library: {} for library in (OURS, *PEERS) if library not in known}
+    for _ in range(rounds):
+        for library, own in best.items():
+            own |= {c: min(t, own.get(c, t)) for c, t in _times(library, pattern).items()}
+    times |= {library: times.get(library, {}) | own for library, own in best.items()}
     if save:
         save.write_text(json.dumps(times, indent=1))
     rows = []

@@ -1,4 +1,4 @@
-"""An exponential and a power that vectorise, which the C library's do not."""
+"""An exponential, a logarithm and a power that vectorise, which the C library's do not."""
 
 import math
 from collections.abc import Callable
@@ -94,6 +94,15 @@ def _emit_log(emit: Emitter, x: Value) -> Value:
         series = emit.math("fmuladd", series, square, x.type(2 / odd))
     exponent = build.sitofp(build.trunc(twos, like(x, I32)), x.type)
     return emit.math("fmuladd", exponent, x.type(math.log(2)), build.fmul(series, ratio))
+
+
+@emitted(types.float64)
+def log1p(emit: Emitter, _kinds: Any, x: Value) -> Value:
+    """log(1 + x) of a float64 from 0 to 1. What the sum rounds away comes back by the slope."""
+    build = emit.ir
+    whole = build.fadd(x, F64(1))
+    lost = build.fsub(x, build.fsub(whole, F64(1)))
+    return build.fadd(_emit_log(emit, whole), build.fdiv(lost, whole))
 
 
 @emitted(types.void)

@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.exponential import exp
+from fastclf.kernels.exponential import exp, log1p
 from fastclf.kernels.hinge_dual import Sweep, shuffle
 from fastclf.kernels.jit import inlined, kernel, subroutine
-from fastclf.kernels.lines import Table, add_row, entries, entry, plus_product, row_dot
+from fastclf.kernels.lines import Table, add_row, entries, entry, four_dots, plus_product, row_dot
 from fastclf.kernels.vectors import larger, smaller
 
 _MOST_PASSES, _MOST_HESSIAN_PASSES = 40, 400
-MARGINS, PULLS, BENDS, CHANGES, SPARE, BY_ROW = range(6)
+_BAND = 4
+MARGINS, PULLS, BENDS, CHANGES, SPARE = range(5)
+BY_ROW = SPARE + _BAND
 PROPOSED, CURVATURES, FORCES, BY_WEIGHT = range(4)
 
 
@@ -83,23 +85,37 @@ def _solve_by_columns(table: Table, problem: Lasso, sweep: Sweep, count: int, go
 
 
 @subroutine
+def _fill_band(table: Table, problem: Lasso, moving: np.ndarray, first: int) -> None:
+    """Four rows of the Hessian, and their mirror image, from one pass over the later columns."""
+    bends, spare, hessian = problem.by_row[BENDS], problem.by_row[SPARE:], problem.hessian
+    band = moving[first : first + _BAND]
+    for a in range(len(band)):
+        start, end = entries(table, band[a])
+        for at in range(start, end):
+            i, value = entry(table, band[a], at)
+            spare[a, i] = value * bends[i]
+    for b in range(first, len(moving)):
+        dots = four_dots(table, moving[b], spare)
+        for a in range(len(band)):
+            hessian[first + a, b] = hessian[b, first + a] = dots[a]
+    for a in range(len(band)):
+        start, end = entries(table, band[a])
+        for at in range(start, end):
+            spare[a, entry(table, band[a], at)[0]] = 0.0
+
+
+@subroutine
 def _solve_by_hessian(table: Table, problem: Lasso, sweep: Sweep, count: int, goal: float) -> None:
     """The Hessian costs about count / 6 passes over the columns. A pass on it is nearly free."""
-    bends, spare, order = problem.by_row[BENDS], problem.by_row[SPARE], sweep.order
+    order = sweep.order
     proposed, forces = problem.by_weight[PROPOSED], problem.by_weight[FORCES][:count]
     hessian = problem.hessian
-    for a in range(count):
-        j = order[a]
+    for first in range(0, count, _BAND):
         if sweep.stop[0]:
             return
-        start, end = entries(table, j)
-        for at in range(start, end):
-            i, value = entry(table, j, at)
-            spare[i] = value * bends[i]
-        for b in range(a, count):
-            hessian[a, b] = hessian[b, a] = row_dot(table, order[b], spare)
-        for at in range(start, end):
-            spare[entry(table, j, at)[0]] = 0.0
+        _fill_band(table, problem, order[:count], first)
+    for a in range(count):
+        j = order[a]
         hessian[a, a] += 1e-300 + problem.ridges[j]
         forces[a] = row_dot(table, j, problem.by_row[PULLS]) - problem.ridges[j] * proposed[j]
     for _ in range(_MOST_HESSIAN_PASSES):
@@ -118,23 +134,28 @@ def _solve_by_hessian(table: Table, problem: Lasso, sweep: Sweep, count: int, go
 
 @inlined
 def _logistic(margin: float) -> float:
-    return math.log1p(exp(-abs(margin))) + larger(-margin, 0.0)
+    return log1p(exp(-abs(margin))) + larger(-margin, 0.0)
 
 
 @subroutine
 def _linearise(problem: Lasso, caution: float) -> float:
     """Fill in each row's pull and bend, and return the loss."""
-    by_row, costs, total = problem.by_row, problem.costs, 0.0
+    by_row, costs, signs, total = problem.by_row, problem.costs, problem.signs, 0.0
     margins, pulls, bends = by_row[MARGINS], by_row[PULLS], by_row[BENDS]
-    for i in range(len(margins)):
-        if problem.is_logistic:
+    by_row[CHANGES].fill(0.0)
+    # A loop for each loss, here and below, so that they vectorise.
+    if problem.is_logistic:
+        for i in range(len(margins)):
             wrong = 1 / (1 + exp(margins[i]))
-            loss, fall, bend = _logistic(margins[i]), wrong, wrong * (1 - wrong) + 1e-12
-        else:
+            pulls[i] = costs[i] * signs[i] * wrong
+            bends[i] = costs[i] * (wrong * (1 - wrong) + 1e-12)
+            total = plus_product(total, costs[i], _logistic(margins[i]))
+    else:
+        for i in range(len(margins)):
             slack = larger(1 - margins[i], 0.0)
-            loss, fall, bend = slack * slack, 2 * slack, 2.0 if slack else 2 * caution
-        pulls[i], bends[i] = costs[i] * problem.signs[i] * fall, costs[i] * bend
-        by_row[CHANGES, i], total = 0.0, total + costs[i] * loss
+            pulls[i] = costs[i] * signs[i] * 2 * slack
+            bends[i] = costs[i] * (2.0 if slack else 2 * caution)
+            total = plus_product(total, costs[i], slack * slack)
     return total
 
 
@@ -142,13 +163,16 @@ def _linearise(problem: Lasso, caution: float) -> float:
 def _rise(problem: Lasso, w: np.ndarray, moved: np.ndarray, length: float) -> float:
     """How much the objective grows with a step, summed so that small changes keep their digits."""
     margins, changes, total = problem.by_row[MARGINS], problem.by_row[CHANGES], 0.0
-    for i in range(len(margins)):
-        after = margins[i] + length * problem.signs[i] * changes[i]
-        if problem.is_logistic:
-            total += problem.costs[i] * (_logistic(after) - _logistic(margins[i]))
-        else:
+    costs, signs = problem.costs, problem.signs
+    if problem.is_logistic:
+        for i in range(len(margins)):
+            after = margins[i] + length * signs[i] * changes[i]
+            total = plus_product(total, costs[i], _logistic(after) - _logistic(margins[i]))
+    else:
+        for i in range(len(margins)):
+            after = margins[i] + length * signs[i] * changes[i]
             old, new = larger(1 - margins[i], 0.0), larger(1 - after, 0.0)
-            total += problem.costs[i] * (new - old) * (new + old)
+            total = plus_product(total, costs[i], (new - old) * (new + old))
     for j in moved:
         step = length * (problem.by_weight[PROPOSED, j] - w[j])
         total += problem.penalties[j] * (abs(w[j] + step) - abs(w[j]))
@@ -193,7 +217,7 @@ def descend_lasso(
             or (violation <= goal and gained <= least_gain * objective)
         ):
             return step, True
-        if count <= len(problem.hessian) and 10 * passes > count:
+        if count <= len(problem.hessian) and 25 * passes > count:
             _solve_by_hessian(table, problem, sweep, count, 0.02 * violation)
         else:
             passes = _solve_by_columns(table, problem, sweep, count, 0.2 * violation)

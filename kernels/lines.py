@@ -109,6 +109,19 @@ def _row_dot_for(table: Any, *_: Any) -> Callable[..., float]:
 
 
 @inlined
+def four_dots(table: Table, i: int, vectors: np.ndarray) -> tuple[float, float, float, float]:
+    """vectors[:4] @ table[i], which reads the row once."""
+    (start, stop), a, b, c, d = entries(table, i), 0.0, 0.0, 0.0, 0.0
+    for at in range(start, stop):
+        column, value = entry(table, i, at)
+        a = plus_product(a, value, vectors[0, column])
+        b = plus_product(b, value, vectors[1, column])
+        c = plus_product(c, value, vectors[2, column])
+        d = plus_product(d, value, vectors[3, column])
+    return a, b, c, d
+
+
+@inlined
 def add_row(table: Table, i: int, factor: float, vector: np.ndarray) -> None:
     """vector += factor * table[i]."""
     start, stop = entries(table, i)

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from fastclf.kernels.exponential import exp
+from fastclf.kernels.exponential import exp, log1p
 
 pytestmark = pytest.mark.vectors
 
@@ -24,3 +24,12 @@ def test_ends():
     values = np.array([0, -709, -1e300, -np.inf, 710, 1e300, np.inf, np.nan])
     expected = [1, 0, 0, 0, np.inf, np.inf, np.inf, np.nan]
     np.testing.assert_array_equal(exponentials(values, np.empty_like(values)), expected)
+
+
+def test_log1p_keeps_the_digits_of_small_values():
+    @numba.njit
+    def logs(values):
+        return np.array([log1p(value) for value in values])
+
+    values = np.concatenate([np.linspace(0, 1, 5001), np.geomspace(1e-300, 1, 5001)])
+    np.testing.assert_allclose(logs(values), np.log1p(values), rtol=1e-15, atol=0)

@@ -298,3 +298,22 @@ def test_wide_rows_get_a_sampled_hessian_only_if_their_columns_correlate(shared,
     best = theirs.LogisticRegression(C=0.01, tol=1e-8, solver="newton-cg").fit(X, y)
     assert objective(model, X, y) == pytest.approx(objective(best, X, y), rel=1e-5)
     assert bool(guesses) == bool(shared)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 7, 41])
+@pytest.mark.parametrize("count", [1, 9000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, bool])
+def test_scores_of_sparse_rows_with_unsorted_and_repeated_entries(classes, count, dtype):
+    rng, model = np.random.default_rng(0), LogisticRegression()
+    model.classes_, outputs = np.arange(classes), 1 if classes == 2 else classes
+    model.coef_, model.intercept_ = rng.normal(size=(outputs, 50)), rng.normal(size=outputs)
+    starts = np.append(0, rng.integers(40, size=count).cumsum())
+    values, columns = rng.uniform(1, 9, starts[-1]).astype(dtype), rng.integers(50, size=starts[-1])
+    Q = sp.csr_array((values, columns, starts), (count, 50))
+    expected = Q.toarray()
+    scores = model.decision_function(Q).reshape(count, -1)
+    assert_allclose(scores, expected @ model.coef_.T + model.intercept_, atol=1e-4)
+    Q = Q.astype(float)
+    Q.data[-1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(Q)

@@ -62,7 +62,7 @@ def _by_tiles(
     batch: Rows, rows: Any, linear: Linear, finish: Finish, workers: Workers
 ) -> np.ndarray:
     """Each piece of the batch's rows is scored, checked and decided on while it is in cache."""
-    count, (width, classes) = len(batch), linear.table.shape
+    count, classes = len(batch), linear.table.shape[1]
     like = finish(np.zeros((1, classes)))
     out = np.empty((count, *like.shape[1:]), like.dtype)
 
