@@ -30,7 +30,7 @@ def _publish(section, table, docs):
         click.echo(line)
         lines.append(line)
     if docs:
-        report.replace_section(section, "\n".join(lines))
+        report.replace_section(section, "\n".join([machine(), "", *lines]))
     sys.exit("FAULT" in "".join(lines))
 
 
