@@ -32,6 +32,7 @@ SKLEARN_MODULES = [
     "sklearn.tree.tests.test_monotonic_tree",
     "sklearn.tree.tests.test_export",
 ]
+SKLEARN_OTHERS = ["test_monotonic_constraints_regressions*"]
 _MIXED = "deliberate: a list of labels that mixes numbers and text is refused"
 _TIES = "deliberate: ties go to the lowest feature"
 _CATEGORIES = "a gap: trees have no categorical_features"

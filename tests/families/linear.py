@@ -30,6 +30,7 @@ SKLEARN_MODULES = [
 ]
 SKLEARN_OTHERS = ["*Regressor*", "*OneClass*", "*oneclass*", "test_ridge_regression*"]
 SKLEARN_OTHERS += ["test_ridge_gcv*", "test_ridge_loo*", "test_solver_consistency*"]
+SKLEARN_OTHERS += ["test_ridge_cv_results_predictions*", "test_logistic_cv_sparse*"]
 # Most of the cases below run once for each of scikit-learn's solvers, to tell them apart.
 SKLEARN_LEAST_SHARE = 0.85
 SKLEARN_UNSTEADY = [
