@@ -16,13 +16,13 @@ from numba import types
 
 from fastclf.kernels.cpu import PATH
 from fastclf.kernels.jit import any_order_kernel, by_type, inlined, kernel, subroutine
-from fastclf.kernels.lines import Table, add_row, entries, entry, plus_product, vector_dot
+from fastclf.kernels.lines import Table, entries, entry, plus_product, vector_dot
 from fastclf.kernels.lookups import add_lookups
 from fastclf.kernels.matmul import stage_rows, times
 from fastclf.kernels.vectors import F32, F64, I32, I64, Emitter, Value, emitted, larger, smaller
 
 _LANES = PATH.bits // 32
-_ROOM, _LESS = 1 + 2.0**-20, 1 - 2.0**-20  # for the rounding of bounds
+ROUNDED_UP, _ROUNDED_DOWN = 1 + 2.0**-20, 1 - 2.0**-20  # for the rounding of bounds
 DOUBT = 64  # an estimate of a squared distance must be this many times its error
 _TILE_GAIN = 3  # how much faster a tile makes a product than a row alone
 
@@ -215,12 +215,12 @@ def _choose(points: Points, i: int, scores: np.ndarray, centres: Centres, out: B
                 gap = squared_gap(points.rows, i, centres, c)
                 label, nearest = (c, gap) if gap < nearest else (label, nearest)
         upper, lower = math.sqrt(nearest), 0.0
-    out.labels[i], out.upper[i], out.lower[i] = label, upper * _ROOM, lower * _LESS
+    out.labels[i], out.upper[i], out.lower[i] = label, upper * ROUNDED_UP, lower * _ROUNDED_DOWN
 
 
 @inlined
 def _least_distance(score: float, square: float, error: float) -> float:
-    return math.sqrt(larger(score + square - error, 0.0)) * _LESS
+    return math.sqrt(larger(score + square - error, 0.0)) * _ROUNDED_DOWN
 
 
 @subroutine
@@ -264,9 +264,9 @@ def assign_by_each(
     for i in range(span[0], span[1]):
         each, label, rivals = bounds.each[i], bounds.labels[i], 0
         bounds.upper[i] += moves[label] / scale
-        reach, error = np.float32(bounds.upper[i] * scale * _ROOM), _error(points, i, centres)
+        reach, error = np.float32(bounds.upper[i] * scale * ROUNDED_UP), _error(points, i, centres)
         for c in range(len(each)):
-            each[c] = (each[c] - moves[c]) * np.float32(_LESS)
+            each[c] = (each[c] - moves[c]) * np.float32(_ROUNDED_DOWN)
             rivals += np.int32(not each[c] > reach)  # type: ignore[assignment]
         if rivals == 1:  # its own centre
             continue
@@ -284,7 +284,7 @@ def assign_by_each(
         for c in range(len(scores)):
             scores[c] = np.inf
         scores[label] = _one_score(staged, centres.turned[label])
-        reach = np.float32(math.sqrt(scores[label] + square + error) * _ROOM)
+        reach = np.float32(math.sqrt(scores[label] + square + error) * ROUNDED_UP)
         for c in range(len(each)):
             if not each[c] > reach or c == label:
                 scores[c] = scores[c] if c == label else _one_score(staged, centres.turned[c])
@@ -340,117 +340,12 @@ def estimate(
 
 
 @kernel
-def try_centres(
-    points: Points,
-    span: tuple[int, int],
-    centres: Centres,
-    known: tuple[np.ndarray, np.ndarray],
-    gaps: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """What each centre would make of the rows' squared distances to their nearest one so far.
-
-    `known` is those and the rows' weights. `gaps` holds estimates, and gets the new distances;
-    `totals` gets their weighted sums.
-    """
-    (first, stop), unit = span, np.float64(points.scales[0]) ** -2
-    closest, weights = known[0][first:stop], known[1][first:stop]
-    for c in range(len(totals)):
-        own, total, doubts = gaps[c][first:stop], 0.0, 0
-        for k in range(len(closest)):
-            own[k] = gap = smaller(closest[k], own[k] * unit)
-            total = plus_product(total, weights[k], 0.0 if math.isnan(gap) else gap)
-            doubts += math.isnan(gap)
-        for k in range(len(closest) * (doubts > 0)):
-            if math.isnan(own[k]):
-                own[k] = smaller(squared_gap(points.rows, first + k, centres, c), closest[k])
-                total += weights[k] * own[k]
-        totals[c] = total
-
-
-@kernel
-def choose_seed(
-    totals: np.ndarray,
-    ends: np.ndarray,
-    rows: tuple[np.ndarray, np.ndarray],
-    shares: np.ndarray,
-    draws: np.ndarray,
-) -> tuple[int, float]:
-    """The candidate with the least weighted gaps, and their sum. Draws rows by shares of that.
-
-    totals[span, candidate] are from `try_centres`, for the spans up to `ends`; `rows` is its gaps
-    and the weights. Finding the span first spares a running sum of all rows.
-    """
-    for span in range(1, len(totals)):
-        for c in range(totals.shape[1]):
-            totals[span, c] += totals[span - 1, c]
-    best, last = 0, len(totals) - 1
-    for c in range(totals.shape[1]):
-        best = c if totals[last, c] < totals[last, best] else best
-    gaps, weights = rows[0][best], rows[1]
-    for draw in range(len(shares)):
-        left, span, running = shares[draw] * totals[last, best], 0, 0.0
-        while span < last and totals[span, best] < left:
-            span += 1
-        row, left = (ends[span - 1], left - totals[span - 1, best]) if span else (0, left)
-        while row < ends[span] - 1:
-            running += gaps[np.uint64(row)] * weights[np.uint64(row)]
-            if not running < left:
-                break
-            row += 1
-        draws[draw] = row
-    return best, totals[last, best]
-
-
-@kernel
 def own_gaps(
     rows: Table, first: int, centres: Centres, labels: np.ndarray, out: np.ndarray
 ) -> None:
     """The squared distances of the rows from `first` on to their own centres."""
     for k in range(len(out)):
         out[k] = squared_gap(rows, first + k, centres, labels[first + k])
-
-
-@kernel
-def transfer(
-    rows: Table,
-    moved: np.ndarray,
-    labels: tuple[np.ndarray, np.ndarray],
-    weights: np.ndarray,
-    share: tuple[int, int],
-    totals: tuple[np.ndarray, np.ndarray],
-) -> None:
-    """Move rows from the sums of their old centres, or of none (-1), to those of their new ones.
-
-    Only the centres in `share` change. `totals` is their sums, and their weights and counts.
-    """
-    sums, sizes = totals
-    for i in moved:
-        for side in range(2):
-            c, sign = labels[side][i], 2.0 * side - 1
-            if share[0] <= c < share[1]:
-                add_row(rows, i, sign * weights[i], sums[c])
-                sizes[c, 0] += sign * weights[i]
-                sizes[c, 1] += sign
-
-
-@kernel
-def move_centres(
-    sums: np.ndarray, sizes: np.ndarray, places: np.ndarray, drifts: np.ndarray
-) -> float:
-    """Put each centre that has rows at their mean. Fills `drifts`; returns their squares' sum."""
-    farthest, second, total = 0.0, 0.0, 0.0
-    for c in range(len(places)):
-        place, own, weight, square = places[c], sums[c], sizes[c, 0], 0.0
-        for j in range(len(place) if sizes[c, 1] > 0 and weight > 0 else 0):
-            mean = own[j] / weight
-            square, place[j] = plus_product(square, mean - place[j], mean - place[j]), mean
-        drifts[c, 0] = drift = math.sqrt(square) * _ROOM
-        farthest, second = larger(farthest, drift), larger(second, smaller(farthest, drift))
-        total += square
-    for c in range(len(places)):
-        drifts[c, 1] = second if drifts[c, 0] == farthest else farthest
-    return total
 
 
 @kernel

@@ -20,6 +20,7 @@ from fastclf.kernels import centres as kernels
 from fastclf.kernels.centres import Bounds, Centres, Points, Room
 from fastclf.kernels.codes import UNIT_ROUNDOFF
 from fastclf.kernels.narrow_centres import LANES, assign_across, estimate_across, lay_across
+from fastclf.kernels.seeding import try_centres
 from fastclf.kernels.transposition import SIDE
 
 _BLOCK_CELLS = 1 << 16
@@ -226,7 +227,7 @@ class Cloud:
             ends, totals = (span.start, span.stop), np.empty(len(members))
             closest[span] = gaps[best, span]
             estimate(self._points, ends, centres, room, gaps)
-            kernels.try_centres(self._points, ends, centres, (closest, weights), gaps, totals)
+            try_centres(self._points, ends, centres, (closest, weights), gaps, totals)
             return span, totals
 
         return self._map_tiles(run, 3 * len(gaps), True) if is_narrow else self._map(run, centres)

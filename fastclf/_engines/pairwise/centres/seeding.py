@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.buffers import round_up
-from fastclf.kernels.centres import choose_seed
 from fastclf.kernels.narrow_centres import AT_ONCE, LANES
+from fastclf.kernels.seeding import choose_seed
 
 
 class Trial(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf._core.workers import spans
 from fastclf._engines.pairwise.centres.cloud import Cloud
-from fastclf.kernels.centres import move_centres, transfer
+from fastclf.kernels.centre_means import move_centres, transfer
 
 _SMALL_TOTALS, _TRANSFER_ROWS = 1 << 12, 1 << 15
 
